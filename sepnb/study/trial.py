@@ -1,6 +1,5 @@
 """One trial: train a network, probe each of its layers, and measure their geometry."""
 
-import copy
 import os
 import time
 import warnings
@@ -31,8 +30,6 @@ PROBED = ("conv?", "relu?", "pool?")
 #: Seed 0 of a profile keeps its probes' scores for this many test images, to draw projections.
 KEPT_SCORES = 600
 Tensors = tuple[torch.Tensor, torch.Tensor]
-
-_last_trained: dict[tuple[object, ...], nn.Sequential] = {}
 
 
 def run_trial(
@@ -126,26 +123,20 @@ def prepare(data: Images, n_train: int | None, device: torch.device) -> tuple[Te
 def _trained(
     protocol: Protocol, depth: int, seed: int, data: Images, training: Tensors, progress: bool
 ) -> nn.Sequential:
-    """The folded network. Controls that differ only in their probes share the last one."""
+    """The trained network, with its batch norm folded into the convolutions."""
     images = training[0]
-    recipe = replace(protocol, name="", probe_epochs=1, project=None, shuffled=False)
-    key = (recipe, depth, seed, data.digest, images.device, images.dtype)
-    if (network := _last_trained.get(key)) is None:
-        generator = torch.Generator().manual_seed(100 * seed + depth)
-        network = build_network(protocol, depth, images.shape[1:], len(data.classes), generator)
-        train(
-            network,
-            *training,
-            epochs=protocol.epochs,
-            optimiser=protocol.optimiser,
-            mirror=protocol.data == "cifar10",
-            generator=generator,
-            progress=progress,
-        )
-        network = fold_batch_norm(network).to(images.dtype)
-        _last_trained.clear()
-        _last_trained[key] = network
-    return copy.deepcopy(network)
+    generator = torch.Generator().manual_seed(100 * seed + depth)
+    network = build_network(protocol, depth, images.shape[1:], len(data.classes), generator)
+    train(
+        network,
+        *training,
+        epochs=protocol.epochs,
+        optimiser=protocol.optimiser,
+        mirror=protocol.data == "cifar10",
+        generator=generator,
+        progress=progress,
+    )
+    return fold_batch_norm(network).to(images.dtype)
 
 
 @contextmanager

@@ -51,6 +51,11 @@ def test_a_trial_separates_what_pixels_cannot(serial):
     assert first.profile.layers != second.profile.layers
 
 
+def test_two_jobs_give_the_serial_results(serial, tmp_path):
+    assert main([*COMMAND, "--jobs", "2", "--out", str(tmp_path)]) == 0
+    assert results(load_trials(tmp_path)) == results(load_trials(serial))
+
+
 def test_a_killed_run_resumes_and_keeps_what_had_finished(serial, tmp_path):
     arguments = [*COMMAND, "--jobs", "1", "--out", str(tmp_path)]
     code = (
@@ -69,7 +74,8 @@ def test_a_killed_run_resumes_and_keeps_what_had_finished(serial, tmp_path):
 
 def test_a_dask_cluster_survives_a_killed_worker(serial, tmp_path):
     distributed = pytest.importorskip("distributed")
-    options = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    # Any free port for the status page: without one named, Dask takes 8787 on every interface.
+    options = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
     killed = []
     with distributed.LocalCluster(n_workers=2, **options) as cluster:
 
