@@ -8,7 +8,7 @@ import numpy as np
 
 from sepnb._validation import Floats
 from sepnb.check._result import PairCheck, TableCheck
-from sepnb.datasets.tables import Table, read_table
+from sepnb.datasets.tables import Table, quote, read_table
 from sepnb.geometry import categorize, cover_probability
 
 __all__ = ["PairCheck", "TableCheck", "check_table"]
@@ -63,6 +63,8 @@ def check_table(
         For a missing value, a text feature, an identifier or an ambiguous number, with its row or
         column. Also beyond the limits: 300 MB, 1,000,000 rows, 5,000 columns, 10,000,000 cells,
         100 classes, and 100,000,000 for the number of feature cells times (classes - 1).
+    RuntimeError
+        If a pair is too close to touching to be decided; see `linear_separability`.
 
     Examples
     --------
@@ -96,7 +98,11 @@ def check_table(
 def _check_pair(data: Table, i: int, j: int) -> PairCheck:
     a, b = data.classes[i], data.classes[j]
     A, B = data.points(a), data.points(b)
-    certificate = categorize(A, B, max_margin=True)
+    try:
+        certificate = categorize(A, B, max_margin=True)
+    except RuntimeError as error:
+        error.add_note(f"The classes are {quote(a)} and {quote(b)}.")
+        raise
     linear = certificate.linear
     rows_a, rows_b = (
         () if linear.separable or weights is None else tuple(data.rows_of(c)[weights > 0].tolist())

@@ -17,7 +17,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a subcommand, and return the exit status: 0, or 2 for bad input."""
+    """Run a subcommand, and return the exit status: 0, 1 if it failed, or 2 for bad input."""
     parser = argparse.ArgumentParser(
         prog="sepnb", description="Linear separability of tables, and inside neural networks."
     )
@@ -29,9 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     try:
         return COMMANDS[args.command].run(args)
-    except (ValueError, OSError) as error:
-        print(f"sepnb {args.command}: {error}", file=sys.stderr)
-        return 2
+    except (ValueError, OSError, RuntimeError) as error:
+        lines = [str(error), *getattr(error, "__notes__", ())]
+        print(f"sepnb {args.command}:", "\n".join(lines), file=sys.stderr)
+        return 1 if isinstance(error, RuntimeError) else 2
     except KeyboardInterrupt:
         print(f"\nsepnb {args.command}: interrupted", file=sys.stderr)
         return 130

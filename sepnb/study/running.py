@@ -91,10 +91,18 @@ def run_study(
         stack.enter_context(bar)
         job = joblib.delayed(_job)
         inner = progress and jobs == 1
-        for trial in parallel(job(protocol, *key, source, slots, inner) for key in todo):
-            trial.save(out)
-            bar.set_postfix_str(f"{trial.depth} layers, seed {trial.seed}: {trial.accuracy:.1%}")
-            bar.update()
+        try:
+            for trial in parallel(job(protocol, *key, source, slots, inner) for key in todo):
+                trial.save(out)
+                latest = f"{trial.depth} layers, seed {trial.seed}: {trial.accuracy:.1%}"
+                bar.set_postfix_str(latest)
+                bar.update()
+        except RuntimeError as error:  # a killed worker, or torch out of memory
+            error.add_note(
+                f"The finished trials are in {out}. Run again to resume, with fewer jobs if "
+                "memory ran out."
+            )
+            raise
     return [trial for trial in load_trials(out) if (trial.depth, trial.seed) in wanted]
 
 

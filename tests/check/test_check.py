@@ -20,6 +20,8 @@ from sklearn.svm import SVC
 import sepnb.check
 from sepnb.check import check_table
 from sepnb.cli import check as command
+from sepnb.cli import main
+from sepnb.geometry import _exact, _search
 
 _data = load_iris(as_frame=True)
 IRIS = _data.data.assign(species=_data.target_names[_data.target])
@@ -233,6 +235,16 @@ def test_degenerate_tables_can_be_drawn(X, y, panels):
     plt.close(figure)
     assert len(figure.axes) == panels
     assert all(np.isfinite(line.get_xydata()).all() for ax in figure.axes for line in ax.lines)
+
+
+def test_an_undecided_pair_is_named_and_gets_no_verdict(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(_search, "search", lambda Z: (np.ones(Z.shape[1]), np.ones(len(Z))))
+    monkeypatch.setattr(_exact, "BUDGET", 0)
+    (tmp_path / "iris.csv").write_text(CSV)
+    assert main(["check", str(tmp_path / "iris.csv"), "--label", "species"]) == 1
+    printed = capsys.readouterr()
+    assert "The classes are 'versicolor' and 'virginica'" in printed.err
+    assert not printed.out
 
 
 def test_docstring_examples():

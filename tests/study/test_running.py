@@ -1,6 +1,7 @@
 """Real trials of the quick profile, shortened to save time."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -70,6 +71,16 @@ def test_a_killed_run_resumes_and_keeps_what_had_finished(serial, tmp_path):
     assert main(arguments) == 0
     assert kept.stat().st_mtime_ns == written
     assert results(load_trials(tmp_path)) == results(load_trials(serial))
+
+
+def test_a_killed_local_worker_gives_a_message_and_loses_nothing(
+    serial, tmp_path, monkeypatch, capsys
+):
+    shutil.copytree(serial, tmp_path, dirs_exist_ok=True)
+    monkeypatch.setattr(running, "_job", lambda *arguments: os._exit(1))
+    assert main([*COMMAND, "--trials", "4", "--jobs", "2", "--out", str(tmp_path)]) == 1
+    assert f"The finished trials are in {tmp_path}" in capsys.readouterr().err
+    assert load_trials(tmp_path) == load_trials(serial)
 
 
 def test_a_dask_cluster_survives_a_killed_worker(serial, tmp_path):
