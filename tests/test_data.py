@@ -1,5 +1,7 @@
 """The measurements that ship with the book are whole, and were made by today's protocols."""
 
+from itertools import product
+
 import pytest
 
 from sepnb.results import Profile, compare_runs, data_dir, load_controls, load_trials
@@ -12,7 +14,7 @@ def trials():
 
 
 def test_the_trials_are_distinct_and_use_all_of_cifar10(trials):
-    assert {trial.depth for trial in trials} == {4, 6, 9}
+    assert [(t.depth, t.seed) for t in trials] == list(product((4, 6, 9), range(15)))
     assert len({trial.profile.layers for trial in trials}) == len(trials)
     for trial in trials:
         assert trial.protocol == PROFILES["paper"].to_dict()
@@ -27,16 +29,16 @@ def test_the_networks_are_good_and_the_probes_agree_with_them(trials):
         assert last.test_accuracy == pytest.approx(trial.accuracy, abs=0.02)
 
 
-def test_every_control_has_three_trials():
+def test_every_control_has_fifteen_trials():
     controls = load_controls()
     assert controls.keys() == CONTROLS.keys()
     for name, runs in controls.items():
-        assert [trial.protocol for trial in runs] == [CONTROLS[name].to_dict()] * 3
+        assert [trial.protocol for trial in runs] == [CONTROLS[name].to_dict()] * 15
 
 
 def test_the_re_runs_reproduce_their_trials(trials):
     reruns = load_controls(data_dir() / "reruns")
-    assert reruns
+    assert reruns.keys() == {"conda", "float32"}
     for again in reruns.values():
         assert compare_runs(trials, again)["reproduced"].tolist() == [True] * len(again)
 
