@@ -31,6 +31,20 @@ def lowest(values: Floats, size: int) -> Indices:
     return np.argpartition(values, size)[:size] if size < len(values) else np.arange(len(values))
 
 
+def along_longest_axis(X: Floats) -> Floats:
+    """The rows' positions from their mean along their longest principal axis, from -1 to 1.
+
+    Symmetric data has ties, which rounding errors would break differently on each processor. So
+    of equally long axes this takes the one nearest a fixed direction, and it rounds the result.
+    """
+    offsets = X - X.mean(axis=0)
+    _, lengths, axes = np.linalg.svd(offsets, full_matrices=False)
+    axes = axes[lengths >= (1 - 1e-9) * lengths[0]]
+    axis = axes @ np.random.default_rng(0).normal(size=X.shape[1]) @ axes
+    heights = offsets @ (axis * np.sign(axis[np.abs(axis).round(9).argmax()]))
+    return (heights / (np.abs(heights).max() or 1)).round(9)
+
+
 def standardise(X: Floats, *, magnify: bool = False) -> tuple[Floats, Floats, Floats]:
     """Return (X - centre) / scale, the centre and the scale, from each column's typical rows.
 

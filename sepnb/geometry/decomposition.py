@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sepnb._validation import Floats, Indices, as_labelled
-from sepnb.geometry._search import standardise
+from sepnb.geometry._search import along_longest_axis, standardise
 from sepnb.geometry.categories import first_copies
 from sepnb.geometry.linear import decide
 from sepnb.geometry.verdict import LinearVerdict, stack
@@ -165,9 +165,7 @@ class _Pieces:
 
     def halves(self, rows: Indices) -> list[Indices]:
         """Cut two or more rows across their longest axis."""
-        offsets = self.standard[rows] - self.standard[rows].mean(axis=0)
-        axis = np.linalg.svd(offsets, full_matrices=False)[2][0]
-        heights = offsets @ (axis * np.sign(axis[np.abs(axis).argmax()]))
+        heights = along_longest_axis(self.standard[rows])
         order = np.argsort(heights, kind="stable")
         return np.split(rows[order], [min(max(int((heights < 0).sum()), 1), len(rows) - 1)])
 

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 
 from sepnb._validation import Floats, Indices, as_labelled
 from sepnb.geometry import convex_separability, decompose, linear_separability
+from sepnb.geometry._search import along_longest_axis
 from sepnb.rectifier._layers import RLT
 from sepnb.rectifier._network import Network
 from sepnb.rectifier._orthogonal import orthogonalise
@@ -55,8 +56,7 @@ def _side_by_side(fences: list[RLT]) -> RLT:
 
 def _halves(P: Floats) -> list[Floats]:
     """Cut a set in two across its longest principal axis."""
-    along = np.linalg.svd(P - P.mean(axis=0), full_matrices=False)[0][:, 0]
-    return np.array_split(P[np.argsort(along, kind="stable")], 2)
+    return np.array_split(P[np.argsort(along_longest_axis(P), kind="stable")], 2)
 
 
 def _two_layers(X: Floats, codes: Indices) -> tuple[list[RLT], list[int]]:

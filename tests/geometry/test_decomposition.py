@@ -70,3 +70,16 @@ def test_refusals(monkeypatch):
     monkeypatch.setattr(decomposition, "_MAX_PIECES", 10)
     with pytest.raises(ValueError, match="too mixed"):
         decompose(np.arange(40), np.arange(40) % 2)
+
+
+def test_symmetric_data_is_cut_alike_whatever_the_rounding(monkeypatch):
+    def parts():
+        return [[rows.tolist() for rows in each] for each in decompose(*parity(5)).parts.values()]
+
+    expected, svd, rng = parts(), np.linalg.svd, np.random.default_rng(0)
+
+    def another_processors_svd(M, **options):
+        return svd(M + 1e-15 * rng.normal(size=M.shape), **options)
+
+    monkeypatch.setattr(np.linalg, "svd", another_processors_svd)
+    assert parts() == expected
