@@ -7,14 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sepnb.hebb import hebb_risk, hebb_risk_approx
-from sepnb.results.rules import (
-    Effect,
-    judge,
-    layer_effects,
-    pooling_effects,
-    verdict,
-    with_interval,
-)
+from sepnb.results.rules import Effect, judge, layer_effects, pooling_effects, verdict
 from sepnb.results.trials import Trial
 
 #: The paper's approximation is "very good" for a curve if it is always within this many points.
@@ -49,7 +42,7 @@ def _from_effects(effects: list[Effect]) -> Finding:
     if not effects:
         return Finding("undecided", "not measured")
     ordered = sorted(effects, key=lambda effect: effect.mean)
-    least, most = (with_interval(e.mean, e.high - e.mean) for e in (ordered[0], ordered[-1]))
+    least, most = ordered[0].text(), ordered[-1].text()
     held = sum(effect.supported for effect in effects)
     evidence = f"{held} of {len(effects)} effects hold; they run from {least} to {most} points"
     return Finding(judge(effects), evidence, tuple(effects))

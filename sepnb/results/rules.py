@@ -35,6 +35,10 @@ class Effect:
         """Whether the whole interval has the predicted sign."""
         return bool(self.low > 0 if self.sign > 0 else self.high < 0)
 
+    def text(self, spec: str = "+.1f") -> str:
+        """The mean with its interval, as `with_interval` writes it."""
+        return with_interval(self.mean, self.high - self.mean, spec)
+
 
 def half_width(values: ArrayLike) -> float:
     """Half the width of the 95% t interval for the mean; NaN for a single value."""
