@@ -1,28 +1,133 @@
-"""Choose the device, and the reduced precision that it computes faster."""
+"""Choose a device that works, and compute on it in a known precision and by an honest clock."""
 
 import os
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
 
 import torch
 
-
-def best_device() -> torch.device:
-    """CUDA, then MPS, then the CPU."""
-    if torch.cuda.is_available():
-        return torch.device("cuda")
-    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+Device = torch.device | str
+PRECISIONS = ("float32", "bfloat16")
 
 
-def fast_dtype(device: torch.device) -> torch.dtype:
+def find_devices(choice: Device | None = None) -> list[torch.device]:
+    """The devices that can run a kernel: every such CUDA card, or else MPS, or else the CPU.
+
+    `choice`, or without it ``SEPNB_DEVICE``, names a device or a kind of device instead. If that
+    does not work, a `ValueError` says why.
+    """
+    choice = choice or os.environ.get("SEPNB_DEVICE")
+    if not choice:
+        return _survey("cuda")[0] or _survey("mps")[0] or [torch.device("cpu")]
+    working, fault = _survey(str(check_device_name(choice)))
+    if not working:
+        raise ValueError(f"the device {choice} cannot be used: {fault or 'torch finds no GPU'}")
+    return working
+
+
+def best_device(choice: Device | None = None) -> torch.device:
+    """The first of `find_devices`."""
+    return find_devices(choice)[0]
+
+
+def check_device_name(name: Device) -> torch.device:
+    try:
+        return torch.device(name)
+    except RuntimeError:
+        raise ValueError(f"the device must be cpu, cuda, cuda:N or mps, got {name!r}") from None
+
+
+def gpu_fault() -> str:
+    """Why torch cannot use this machine's GPU. Empty if it can, or if there is none."""
+    working, fault = _survey("cuda")
+    return "" if working else fault
+
+
+@cache
+def _survey(name: str) -> tuple[list[torch.device], str]:
+    """The working devices among those called `name`, and the first complaint about the others.
+
+    torch reports an old driver only by a warning, and counts a card for which it has no kernels
+    as available.
+    """
+    working, errors = [], []
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        devices = [torch.device(name)]
+        if name == "cuda":
+            count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+            devices = [torch.device(name, index) for index in range(count)]
+        for device in devices:
+            try:
+                torch.ones(1, device=device).add(1).item()
+                working.append(device)
+            except (RuntimeError, AssertionError, ImportError) as error:
+                errors.append(error)
+    complaints = [str(each).strip() for each in (*errors, *(w.message for w in caught))]
+    return working, complaints[0].partition("\n")[0].partition(". ")[0] if complaints else ""
+
+
+def fast_dtype(device: torch.device, precision: str | None = None) -> torch.dtype:
     """bfloat16 where the hardware has instructions for it. Emulated, it is slower than float32.
 
-    The environment variable ``SEPNB_PRECISION`` overrides the choice.
+    `precision`, or without it ``SEPNB_PRECISION``, overrides the choice.
     """
-    if chosen := os.environ.get("SEPNB_PRECISION"):
-        if chosen not in ("float32", "bfloat16"):
-            raise ValueError(f"SEPNB_PRECISION must be float32 or bfloat16, got {chosen!r}")
+    if chosen := precision or os.environ.get("SEPNB_PRECISION"):
+        if chosen not in PRECISIONS:
+            source = "precision" if precision else "SEPNB_PRECISION"
+            raise ValueError(f"{source} must be float32 or bfloat16, got {chosen!r}")
         return getattr(torch, chosen)
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
+        with torch.cuda.device(device):
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+    elif hasattr(torch.cpu, "get_capabilities"):
+        native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    else:  # an older torch has only a private function
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+@contextmanager
+def strict_arithmetic() -> Iterator[None]:
+    """Repeatable kernels, which neither round float32 to TF32 nor add up in bfloat16."""
+    cuda, cudnn = torch.backends.cuda, torch.backends.cudnn
+    flags: Any = torch.backends  # the stubs lack the settings for each operator
+    settings = [
+        (cudnn, "deterministic", True),
+        (cudnn, "benchmark", False),
+        (cuda.matmul, "allow_bf16_reduced_precision_reduction", False),
+        (cuda.matmul, "fp32_precision", "ieee"),
+        (flags.cudnn.conv, "fp32_precision", "ieee"),
+        (flags.mkldnn.matmul, "fp32_precision", "ieee"),
+        (flags.mkldnn.conv, "fp32_precision", "ieee"),
+    ]
+    with ExitStack() as stack:
+        for owner, name, value in settings:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        yield
+
+
+def clock(device: torch.device) -> float:
+    """Seconds of work: this thread's on the CPU, and on a GPU the time until it has finished."""
+    if device.type == "cpu":
+        return time.thread_time()
+    torch.accelerator.synchronize(device)
+    return time.perf_counter()
+
+
+def describe(device: torch.device, dtype: torch.dtype) -> dict[str, str]:
+    """The device and the precision, as a measurement records them."""
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    return {"device": name, "precision": str(dtype).removeprefix("torch.")}
+
+
+def upload(x: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """`x` on `device`. From the CPU to CUDA, the copy does not wait for the work in the queue."""
+    if x.is_cpu and device.type == "cuda":
+        # Always a copy of its own, so that the caller may overwrite `x` at once.
+        return torch.empty_like(x, pin_memory=True).copy_(x).to(device, non_blocking=True)
+    return x.to(device)

@@ -16,6 +16,22 @@ def add_cifar(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device",
+        help="cpu, mps, cuda or cuda:N (default: SEPNB_DEVICE, or else a GPU if one works)",
+    )
+
+
+def add_jobs(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="trials at once (default: 8 a CUDA card or else 4, if cores and memory allow)",
+    )
+
+
 def add_measurement_arguments(parser: argparse.ArgumentParser, default_out: str) -> None:
     """The arguments of a command that measures CIFAR-10 and has no other options."""
     add_cifar(parser)
@@ -50,13 +66,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--width", type=int, default=16, metavar="W", help="first block's channels (default: 16)"
     )
     add_cifar(parser)
+    add_device(parser)
     where = parser.add_mutually_exclusive_group()
-    where.add_argument(
-        "--jobs",
-        type=int,
-        metavar="N",
-        help="trials at once (default: one for each GPU, or for each core up to 4)",
-    )
+    add_jobs(where)
     where.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="folder for the trials (default: runs/PROFILE)"
@@ -78,6 +90,7 @@ def run(args: argparse.Namespace) -> int:
             cifar=args.cifar,
             jobs=args.jobs,
             scheduler=args.scheduler,
+            device=args.device,
         )
         print(f"{len(trials)} trials in {folder}")
     return 0

@@ -3,7 +3,7 @@
 import math
 import tempfile
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
 from typing import IO, Any
@@ -15,10 +15,10 @@ from sklearn.exceptions import ConvergenceWarning
 from torch import nn
 from tqdm import tqdm
 
-from sepnb.probing.fitting import Read, fit_probes, score_batch
-from sepnb.probing.linear import LinearProbe
+from sepnb._hardware import upload
+from sepnb.probing.fitting import Read, Tally, fit_probes
 from sepnb.probing.reduction import Reduce
-from sepnb.probing.samples import Samples, in_order
+from sepnb.probing.samples import Rows, Samples, in_batches
 from sepnb.probing.spool import Spool
 from sepnb.probing.taps import Consume, Selector, Taps
 from sepnb.probing.tracing import undisturbed
@@ -118,8 +118,8 @@ def probe_layers(
         tqdm, disable=progress is False, delay=0 if progress else 2, leave=False, unit="batch"
     )
     with ExitStack() as stack:
-        stack.enter_context(undisturbed(nn.Identity() if model is None else model))
-        torch.manual_seed(seed)  # for data sets that augment at random
+        # The seed is for data sets that augment at random.
+        stack.enter_context(undisturbed(nn.Identity() if model is None else model, int(seed)))
         training = Samples(train, "train", batch_size, label_key)
         testing = Samples(test, "test", batch_size, label_key)
         taps = Taps(
@@ -135,26 +135,26 @@ def probe_layers(
         rng = np.random.default_rng(seed)
         labels = _encode(raw, classes)[None]
         control = labels[:, rng.permutation(len(raw))]
-        labels = torch.cat([labels, control]) if shuffled else labels
+        labels = (torch.cat([labels, control]) if shuffled else labels).to(taps.device)
         steps = _steps(epochs, max(1, len(raw) / batch_size), taps)
         with bar(total=steps, desc="fitting probes") as fitting:
             probes = fit_probes(
                 read,
                 names,
-                labels.to(taps.device),
+                labels,
                 steps=steps,
                 batch_size=batch_size,
                 rng=rng,
                 tick=fitting.update,
             )
 
-        targets = torch.cat([labels, labels[:1]])
-        hits = torch.zeros(len(names), len(targets), dtype=torch.int64)
-        for rows in bar(list(in_order(len(raw), batch_size)), desc="scoring train"):
-            scores = score_batch(probes, names, partial(read, rows))
-            hits += (scores.argmax(2) == targets[:, rows]).sum(2)
+        targets, tally = torch.cat([labels, labels[:1]]), Tally(probes, names)
+        batches = in_batches(np.arange(len(raw)), batch_size, taps.device)
+        for rows in bar(batches, total=math.ceil(len(raw) / batch_size), desc="scoring train"):
+            tally.add(partial(read, rows), targets[:, rows.tensor])
+        hits = tally.hits()
         batches = bar(testing, total=_batches(testing), desc="scoring test")
-        test_hits, truth, kept = _test(taps, probes, batches, classes, keep_scores)
+        test_hits, truth, kept = _test(taps, Tally(probes, names), batches, classes, keep_scores)
 
     profile = Profile(
         layers=tuple(
@@ -168,12 +168,12 @@ def probe_layers(
                 shuffled_accuracy=right[1] / len(raw) if shuffled else None,
                 reduction=layer.reduction.note,
             )
-            for layer, right, test_right in zip(taps.layers, hits.tolist(), test_hits, strict=True)
+            for layer, right, test_right in zip(taps.layers, hits, test_hits, strict=True)
         ),
         classes=tuple(classes.tolist()),
         n_train=len(raw),
         n_test=len(truth),
-        chance=float((truth == torch.bincount(labels[0]).argmax()).double().mean()),
+        chance=float((truth == torch.bincount(labels[0].cpu()).argmax()).double().mean()),
         settings={
             "seed": int(seed),
             "steps": steps,
@@ -255,7 +255,7 @@ def _training_features(
     spool = Spool(taps, samples.first[0], file)
     if samples.count and samples.count * spool.record_bytes > cache_bytes:
 
-        def recompute(rows: np.ndarray, consume: Consume) -> None:
+        def recompute(rows: Rows, consume: Consume) -> None:
             taps.read(samples.take(rows)[0], consume)
 
         return recompute, samples.labels()
@@ -272,17 +272,15 @@ def _training_features(
 
 
 def _test(
-    taps: Taps, probes: Sequence[LinearProbe], batches: Any, classes: pd.Index, keep: int
+    taps: Taps, tally: Tally, batches: Any, classes: pd.Index, keep: int
 ) -> tuple[list[int], torch.Tensor, np.ndarray]:
     """Correct answers for each layer, all labels, and the first `keep` samples' scores."""
-    names = [layer.name for layer in taps.layers]
-    hits = torch.zeros(len(names), dtype=torch.int64)
-    truth, kept = [], [torch.empty(len(names), len(classes), 0)]
+    truth, kept = [], [torch.empty(len(taps.layers), len(classes), 0)]
     for inputs, labels in batches:
         truth.append(_encode(labels, classes))
-        scores = score_batch(probes, names, partial(taps.read, inputs))[:, 0]
-        hits += (scores.argmax(1) == truth[-1]).sum(1)
+        scores = tally.add(partial(taps.read, inputs), upload(truth[-1], taps.device))
         if keep > 0:
-            kept.append(scores[:, :, :keep])
+            kept.append(scores[:, 0, :, :keep].cpu())
             keep -= len(labels)
-    return hits.tolist(), torch.cat(truth), torch.cat(kept, 2).transpose(1, 2).numpy()
+    hits = [right[0] for right in tally.hits()]
+    return hits, torch.cat(truth), torch.cat(kept, 2).transpose(1, 2).numpy()

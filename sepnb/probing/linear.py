@@ -1,7 +1,9 @@
-"""A softmax classifier fitted by gradient descent to features that arrive in batches."""
+"""Softmax classifiers fitted by gradient descent to features that arrive in batches."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 
 MOMENTUM = 0.9
 BIAS_STEP = 0.1
@@ -16,6 +18,8 @@ class Moments:
         self.count = 0
 
     def update(self, x: torch.Tensor) -> None:
+        # The precision of a probe's products. float16 has too narrow a range for the weights.
+        self.dtype = torch.float32 if x.dtype == torch.float16 else x.dtype
         x = x.to(torch.promote_types(x.dtype, torch.float32))
         if not self.count:
             # Sums of differences from a sample, in units of the layer's spread, lose nothing to
@@ -45,61 +49,100 @@ class Moments:
         return self.origin + mean * self.unit, variance.sqrt() * self.unit
 
 
-class LinearProbe:
+class LinearProbes:
     """Multinomial logistic regression on standardised features, for several labellings at once.
 
     The step is the reciprocal of the largest eigenvalue of a batch's covariance, so that one
     rule serves layers of any width and any correlation. The standardisation is folded into the
     weights, and the features keep their precision: bfloat16 ones are multiplied as bfloat16.
+
+    There is a probe for each of several layers of one width and precision. They are independent,
+    but their weights are stacked, and `gradient` writes into tensors made in advance: on a GPU the
+    number of operators sets the time, not their size.
     """
 
-    def __init__(self, moments: Moments, log_prior: torch.Tensor, labellings: int) -> None:
-        self.mean, self.scale = moments.mean_and_scale()
-        self.labellings = labellings
-        self.bias = log_prior.repeat(labellings).to(self.mean)
-        self.weight = self.mean.new_zeros(len(self.bias), len(self.mean))
+    def __init__(
+        self, moments: Sequence[Moments], log_prior: torch.Tensor, labellings: int, batch_size: int
+    ) -> None:
+        means, scales = zip(*(m.mean_and_scale() for m in moments), strict=True)
+        dtype, count, classes = moments[0].dtype, len(moments), len(log_prior)
+        self.classes, self.batch_size = classes, batch_size
+        self.means = [mean.to(dtype) for mean in means]
+        self.scale = torch.stack(scales)[:, None]
+        self.bias = log_prior.repeat(count, labellings)[..., None].to(self.scale)
+        self.weight = self.scale.new_zeros(count, labellings * classes, len(means[0]))
         self.velocity = torch.zeros_like(self.weight)
         self.bias_velocity = torch.zeros_like(self.bias)
-        self.curvatures: list[float] = []
+        self.curvatures: list[list[float]] = [[] for _ in moments]
         self.snapshots = 0
-        self.early_weight, self.early_bias = self.weight.clone(), torch.zeros_like(self.bias)
+        self.early_weight = torch.zeros_like(self.weight[:, :classes])
+        self.early_bias = torch.zeros_like(self.bias[:, :classes])
 
-    def measure_curvature(self, x: torch.Tensor) -> None:
-        z = self._centred(x).div_(self.scale)
+        self._rounded = self.weight.to(dtype)  # the same tensor, unless the features are bfloat16
+        self._gradient = torch.empty_like(self._rounded)
+        self._error = self._rounded.new_empty(count, labellings * classes, batch_size)
+        self._centred = self._rounded.new_empty(batch_size, len(means[0]))
+        self._columns = self._centred.T
+        self._products = torch.empty_like(self._error[0])
+        self._grouped = self._products.view(labellings, classes, batch_size)
+        biases, errors = (x.unflatten(1, (labellings, classes)) for x in (self.bias, self._error))
+        self._views = list(
+            zip(self._rounded, biases, errors, self._error, self._gradient, strict=True)
+        )
+
+    def measure_curvature(self, layer: int, x: torch.Tensor) -> None:
+        z = (x - self.means[layer]).div_(self.scale[layer])
         gram = (z @ z.T).cpu().double() / len(z)
-        finite = gram.isfinite().all()
-        self.curvatures.append(float(torch.linalg.eigvalsh(gram)[-1]) if finite else torch.nan)
+        largest = float(torch.linalg.eigvalsh(gram)[-1]) if gram.isfinite().all() else torch.nan
+        self.curvatures[layer].append(largest)
 
-    def step(self, x: torch.Tensor, labels: torch.Tensor, rate: float) -> None:
-        """One step of momentum descent. `labels` has a row for each labelling."""
-        x = self._centred(x)
-        scores = self._scores(x, self.weight, self.bias)
-        error = scores.softmax(1) - F.one_hot(labels, scores.shape[1]).transpose(1, 2)
-        error = error.flatten(0, 1) / len(x)
+    def start(self) -> None:
+        """Fix the steps from the curvatures measured."""
+        curvature = self.scale.new_tensor([max(1.0, sum(c) / len(c)) for c in self.curvatures])
+        self._divisor = self.scale * curvature[:, None, None]
+
+    def gradient(self, layer: int, x: torch.Tensor, targets: torch.Tensor) -> None:
+        """Note one layer's gradient. `targets` is one-hot: (labellings, classes, samples)."""
+        weight, bias, grouped_error, error, gradient = self._views[layer]
+        torch.sub(x, self.means[layer], out=self._centred)
+        torch.mm(weight, self._columns, out=self._products)
+        torch.sub((self._grouped + bias).softmax(1), targets, out=grouped_error)
+        torch.mm(error, self._centred, out=gradient)
+
+    def step(self, rate: float) -> None:
+        """One step of momentum descent for all the layers, along the gradients noted."""
+        rate /= self.batch_size
         # `velocity` is the gradient in standardised units; `weight` applies to unscaled features.
-        self.velocity.mul_(MOMENTUM).addcdiv_((error.to(x.dtype) @ x).to(error.dtype), self.scale)
-        curvature = max(1.0, sum(self.curvatures) / len(self.curvatures))
-        self.weight.addcdiv_(self.velocity, self.scale, value=-rate / curvature)
-        self.bias_velocity.mul_(MOMENTUM).add_(error.sum(1))
+        self.velocity.mul_(MOMENTUM).addcdiv_(self._gradient, self.scale)
+        self.weight.addcdiv_(self.velocity, self._divisor, value=-rate)
+        total = self._error.sum(2, keepdim=True, dtype=self.bias.dtype)
+        torch.add(total, self.bias_velocity, alpha=MOMENTUM, out=self.bias_velocity)
         self.bias.sub_(self.bias_velocity, alpha=rate * BIAS_STEP)
+        if self._rounded is not self.weight:
+            self._rounded.copy_(self.weight)
 
     def snapshot(self) -> None:
         """Add the present weights to an average that shows what a smaller budget would reach."""
         self.snapshots += 1
-        self.early_weight.lerp_(self.weight, 1 / self.snapshots)
-        self.early_bias.lerp_(self.bias, 1 / self.snapshots)
+        self.early_weight.lerp_(self.weight[:, : self.classes], 1 / self.snapshots)
+        self.early_bias.lerp_(self.bias[:, : self.classes], 1 / self.snapshots)
+
+    def classifiers(self) -> list["Classifier"]:
+        """Each layer's probe as it is now. Its last labelling is the first one's snapshot."""
+        weights = torch.cat([self._rounded, self.early_weight.to(self._rounded)], 1)
+        biases = torch.cat([self.bias, self.early_bias], 1)
+        rows = zip(self.means, weights, biases, strict=True)
+        return [Classifier(*row, self.classes) for row in rows]
+
+
+class Classifier(NamedTuple):
+    """A fitted probe. `weight` and `bias` have a row for each class of each labelling."""
+
+    mean: torch.Tensor
+    weight: torch.Tensor
+    bias: torch.Tensor
+    classes: int
 
     def scores(self, x: torch.Tensor) -> torch.Tensor:
-        """Shape (labellings + 1, classes, samples). The last is the first labelling's snapshot."""
-        classes = len(self.bias) // self.labellings
-        weight = torch.cat([self.weight, self.early_weight[:classes]])
-        bias = torch.cat([self.bias, self.early_bias[:classes]])
-        return self._scores(self._centred(x), weight, bias)
-
-    def _centred(self, x: torch.Tensor) -> torch.Tensor:
-        x = x.float() if x.dtype == torch.float16 else x  # too narrow a range for the weights
-        return x - self.mean.to(x.dtype)
-
-    def _scores(self, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
-        scores = weight.to(x.dtype) @ x.T + bias[:, None]
-        return scores.view(-1, len(self.bias) // self.labellings, len(x))
+        """Shape (labellings, classes, samples)."""
+        return (self.weight @ (x - self.mean).T + self.bias).view(-1, self.classes, len(x))

@@ -50,6 +50,10 @@ class Reduction:
                 shape = (self.features, math.prod(self.shape))
                 self._matrix = torch.randn(shape, generator=generator).to(x)
             return _flatten(x) @ self._matrix.T
+        # MPS pools only to sizes that divide the input's, and not at all in three dimensions.
+        return self._pool(x.cpu()).to(x.device) if x.is_mps else self._pool(x)
+
+    def _pool(self, x: torch.Tensor) -> torch.Tensor:
         if self._grid:
             x = x if self.channels_first else x.movedim(-1, 1)
             pool = getattr(F, f"adaptive_avg_pool{len(self._grid)}d")

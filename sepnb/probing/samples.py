@@ -2,18 +2,36 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, default_collate
 
+from sepnb._hardware import upload
+
 #: A model's inputs, keyed by position or by name, with the samples on the first axis.
 Inputs = dict[int | str, torch.Tensor]
 Batch = tuple[Inputs, np.ndarray]
 
 LABEL_KEYS = ("label", "labels", "y", "target", "targets")
+
+
+class Rows(NamedTuple):
+    """Row numbers, and their twin on a device: indexing a GPU's tensor by an array would block."""
+
+    array: np.ndarray
+    tensor: torch.Tensor
+
+    @classmethod
+    def on(cls, device: torch.device, rows: np.ndarray) -> "Rows":
+        return cls(rows, upload(torch.from_numpy(rows), device))
+
+    def of(self, x: Any) -> torch.Tensor:
+        """A copy of these rows of a tensor or an array."""
+        beside = isinstance(x, torch.Tensor) and x.device == self.tensor.device
+        return _tensor(x[self.tensor if beside else self.array])
 
 
 class Samples:
@@ -27,6 +45,7 @@ class Samples:
         self.name, self.batch_size, self.label_key = name, batch_size, label_key
         self.count: int | None = None
         self._labels: np.ndarray | None = None
+        self._device = torch.device("cpu")
         if isinstance(data, IterableDataset):
             data = DataLoader(data, batch_size)
         if isinstance(data, DataLoader) and _is_indexed(data):
@@ -50,7 +69,7 @@ class Samples:
     def __iter__(self) -> Iterator[Batch]:
         if self.count is None:
             return self._stream
-        return (self.take(rows) for rows in in_order(self.count, self.batch_size))
+        return map(self.take, in_batches(np.arange(self.count), self.batch_size, self._device))
 
     def labels(self) -> np.ndarray:
         """Every label. Needs a `count`, as a stream can be read only once."""
@@ -59,18 +78,19 @@ class Samples:
         return self._labels
 
     def _index(self, dataset: Any, rows: Sequence[int], collate: Callable[..., Any]) -> None:
-        def take(chosen: np.ndarray) -> Batch:
-            return self._batch(collate([dataset[rows[i]] for i in chosen]))
+        def take(chosen: Rows) -> Batch:
+            return self._batch(collate([dataset[rows[i]] for i in chosen.array]))
 
         self.count, self.take = len(rows), take
 
     def _hold(self, data: Any) -> None:
         columns, labels = self._split(data)
 
-        def take(chosen: np.ndarray) -> Batch:
-            return {key: _tensor(x[chosen]) for key, x in columns.items()}, labels[chosen]
+        def take(chosen: Rows) -> Batch:
+            return {key: chosen.of(x) for key, x in columns.items()}, labels[chosen.array]
 
         self.count, self.take, self._labels = len(labels), take, labels
+        self._device = torch.device(next(iter(columns.values())).device)
 
     def _batch(self, batch: Any) -> Batch:
         columns, labels = self._split(batch)
@@ -104,9 +124,11 @@ class Samples:
         return columns, labels
 
 
-def in_order(count: int, size: int) -> Iterator[np.ndarray]:
-    """The rows 0 to ``count - 1`` in batches."""
-    return (np.arange(start, min(start + size, count)) for start in range(0, count, size))
+def in_batches(rows: np.ndarray, size: int, device: torch.device) -> Iterator[Rows]:
+    """`rows` in batches. They go to the device in one copy."""
+    array, tensor = Rows.on(device, rows)
+    for start in range(0, len(rows), size):
+        yield Rows(array[start : start + size], tensor[start : start + size])
 
 
 def _collate(samples: list[Any]) -> Any:

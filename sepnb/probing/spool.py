@@ -2,10 +2,10 @@
 
 from typing import IO
 
-import numpy as np
 import torch
 
-from sepnb.probing.samples import Inputs
+from sepnb._hardware import upload
+from sepnb.probing.samples import Inputs, Rows
 from sepnb.probing.taps import Consume, Taps
 
 
@@ -35,13 +35,14 @@ class Spool:
         self._taps.read(inputs, keep)
         self._file.write(records.numpy().data)
 
-    def read(self, rows: np.ndarray, consume: Consume) -> None:
-        records = self._records(len(rows))
-        for record, row in zip(records.numpy(), rows.tolist(), strict=True):
+    def read(self, rows: Rows, consume: Consume) -> None:
+        records = self._records(len(rows.array))
+        for record, row in zip(records.numpy(), rows.array.tolist(), strict=True):
             self._file.seek(row * self.record_bytes)
             self._file.readinto(record)  # type: ignore[attr-defined]
+        records = upload(records, self._taps.device)
         for number in self._fields:
-            consume(number, self._field(records, number).to(self._taps.device))
+            consume(number, self._field(records, number))
 
     def _records(self, count: int) -> torch.Tensor:
         if len(self._buffer) < count:

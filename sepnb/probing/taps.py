@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from sepnb._hardware import upload
 from sepnb.probing.reduction import Reduce, Reduction
 from sepnb.probing.samples import Inputs
 from sepnb.probing.tracing import Call, Tracer, Visit
@@ -93,13 +94,13 @@ class Taps:
             if output is None or (number := waiting.pop(call.name, None)) is None:
                 return
             layer = self.layers[number]
-            output = output.movedim(layer.axis, 0)
+            output = output.movedim(layer.axis, 0) if layer.axis else output
             if (shape := tuple(output.shape[1:]) or (1,)) != layer.reduction.shape:
                 raise ValueError(
                     f"layer {layer.name!r} has shape {shape} for some samples and "
                     f"{layer.reduction.shape} for others; pad or resize the inputs to one size"
                 )
-            consume(number, layer.reduction(output[:count]))
+            consume(number, layer.reduction(output[:1] if count == 1 else output))
 
         self._run(inputs, visit)
         if waiting:
@@ -110,8 +111,8 @@ class Taps:
 
     def _run(self, inputs: Inputs, visit: Visit) -> None:
         inputs = {
-            key: x.to(
-                self.device, self.dtype if self._integers_too or x.is_floating_point() else None
+            key: upload(x, self.device).to(
+                dtype=self.dtype if self._integers_too or x.is_floating_point() else None
             )
             for key, x in inputs.items()
         }

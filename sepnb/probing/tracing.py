@@ -1,11 +1,11 @@
 """Watch one forward pass: report each module call and each function applied between them."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import torch
@@ -124,8 +124,8 @@ def _first_tensor(output: Any) -> torch.Tensor | None:
 
 
 @contextmanager
-def undisturbed(model: nn.Module) -> Iterator[None]:
-    """Evaluation mode with no gradients; afterwards modes, buffers and torch's seed are as before.
+def undisturbed(model: nn.Module, seed: int = 0) -> Iterator[None]:
+    """Seeded evaluation with no gradients; afterwards modes, buffers and generators are as before.
 
     The flags are set directly, because a model's own `train` method may do more than set them.
     """
@@ -139,8 +139,15 @@ def undisturbed(model: nn.Module) -> Iterator[None]:
         for module in modes:
             module.training = False
         with torch.no_grad(), ExitStack() as stack:
-            with warnings.catch_warnings(action="ignore"):  # about forking many GPUs' generators
-                stack.enter_context(torch.random.fork_rng())
+            # Only the model's own devices are touched: another GPU may not even start.
+            stack.callback(torch.set_rng_state, torch.get_rng_state())
+            torch.default_generator.manual_seed(seed)
+            for device in {x.device for x in chain(model.parameters(), model.buffers())}:
+                if device.type != "cpu":
+                    backend = torch.get_device_module(device)
+                    stack.callback(backend.set_rng_state, backend.get_rng_state(device), device)
+                    state = torch.Generator(device).manual_seed(seed).get_state()
+                    backend.set_rng_state(state, device)
             yield
     finally:
         for module, mode in modes.items():

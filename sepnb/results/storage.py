@@ -10,6 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from sepnb import __version__
+
 
 def data_dir() -> Path:
     """The measurements that ship with the book: ``data/`` in a checkout, or the wheel's copy."""
@@ -64,5 +66,5 @@ def environment() -> dict[str, str]:
     if (cpuinfo := Path("/proc/cpuinfo")).exists():
         names = [line for line in cpuinfo.read_text().splitlines() if line.startswith("model name")]
         processor = names[0].partition(":")[2].strip() if names else processor
-    packages = {name: version(name) for name in ("sepnb", "numpy", "scipy", "torch")}
+    packages = {"sepnb": __version__} | {x: version(x) for x in ("numpy", "scipy", "torch")}
     return {"processor": processor, "python": platform.python_version(), **packages}

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from sepnb.probing.samples import in_order
 from sepnb.probing.taps import Taps
 
 PER_CLASS = 100
@@ -46,8 +45,8 @@ def measure_geometry(
 def gram_matrices(taps: Taps, images: torch.Tensor, batch_size: int = 128) -> list[np.ndarray]:
     """For each layer, the inner products of the centred features of `images`."""
     parts: list[list[torch.Tensor]] = [[] for _ in taps.layers]
-    for rows in in_order(len(images), batch_size):
-        taps.read({0: images[rows]}, lambda i, x: parts[i].append(x.clone()))
+    for batch in images.split(batch_size):
+        taps.read({0: batch.clone()}, lambda i, x: parts[i].append(x.clone()))
     grams = []
     while parts:
         x = torch.cat(parts.pop(0))

@@ -7,6 +7,7 @@ from typing import Any
 BLOCKS = {4: (2, 2), 6: (2, 2, 2), 9: (3, 3, 3)}
 DEPTHS = tuple(BLOCKS)
 MAX_WIDTH = 512
+MAX_TRIALS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,25 +1,23 @@
 """Run many trials as independent jobs, and keep each as it finishes."""
 
+import hashlib
 import os
-import tempfile
+import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from itertools import count
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
-import joblib
-import torch
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from sepnb._hardware import best_device
+from sepnb._hardware import Device, check_device_name, find_devices
 from sepnb.results.trials import Trial, difference, load_trials, trial_files
-from sepnb.study.protocol import DEPTHS, Protocol
+from sepnb.study.protocol import DEPTHS, MAX_TRIALS, Protocol
 from sepnb.study.trial import load_images, run_trial
+from sepnb.study.workers import default_jobs, least_busy, on_cluster, on_this_machine
 
 Folder = str | os.PathLike[str]
-#: The default number of CPU workers stops here, as each needs about 2 GB.
-MAX_DEFAULT_JOBS = 4
 
 
 def run_study(
@@ -31,6 +29,8 @@ def run_study(
     cifar: Folder | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
+    device: Device | None = None,
+    precision: str | None = None,
     progress: bool = True,
 ) -> list[Trial]:
     """Run seeds 0 to ``trials - 1`` of each network, and return those trials.
@@ -43,43 +43,56 @@ def run_study(
     protocol, out
         What to run, and a folder that holds no other protocol's trials.
     trials, depths
-        The number of seeds, and the networks' numbers of convolutions.
+        The number of seeds, at most 10,000, and the networks' numbers of convolutions.
     cifar
         Where CIFAR-10 is, on every worker. See `sepnb.datasets.cifar.load_cifar10`.
     jobs
-        Local worker processes. The default is one for each GPU, or for each core up to four.
+        Local worker processes. The default is eight for each CUDA card, or four without one, as
+        far as the cores and the memory allow.
     scheduler
         The address of a Dask scheduler, whose workers then run the trials.
+    device
+        ``"cpu"``, ``"mps"``, ``"cuda"`` for every card, or one such as ``"cuda:1"``. The default
+        is ``SEPNB_DEVICE``, or else the first of CUDA, MPS and the CPU that can run a kernel.
+    precision
+        ``"float32"`` or ``"bfloat16"``. The default is ``SEPNB_PRECISION``, or else bfloat16 on a
+        device that has instructions for it.
     progress
         Show a progress bar with the time left.
     """
     if trials < 1 or (jobs is not None and jobs < 1):
         raise ValueError(f"trials and jobs must be at least 1, got {trials} and {jobs}")
+    if trials > MAX_TRIALS:
+        raise ValueError(f"trials must be at most {MAX_TRIALS:,}, got {trials:,}")
     if not depths or set(depths) - set(DEPTHS):
         raise ValueError(f"depths must be among {DEPTHS}, got {tuple(depths)}")
     if jobs and scheduler:
         raise ValueError("give jobs or scheduler, not both")
-    out = Path(out)
-    stored = load_trials(out) if trial_files(out) else []
+    # Workers do not see this process's environment, so its settings travel with each job.
+    if device := device or os.environ.get("SEPNB_DEVICE"):
+        check_device_name(device) if scheduler else find_devices(device)
+    precision = precision or os.environ.get("SEPNB_PRECISION")
     cifar = cifar or os.environ.get("SEPNB_CIFAR")
     source = str(Path(cifar).expanduser().resolve()) if cifar else None
     digest = load_images(protocol.data, source).digest
-    if stored and (change := difference(stored[0], protocol.to_dict(), digest)):
-        raise ValueError(f"{out} holds trials of another protocol ({change}). Use another folder.")
-    out.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=out).close()  # fail now, not after the first trial, if read-only
 
+    out = Path(out)
     wanted = [(depth, seed) for seed in range(trials) for depth in sorted(set(depths))]
-    done = {(trial.depth, trial.seed) for trial in stored}
-    todo = [key for key in wanted if key not in done]
     with ExitStack() as stack:
-        slots = None
+        stack.enter_context(_claim(out, repr((protocol, digest))))
+        stored = load_trials(out) if trial_files(out) else []
+        if stored and (change := difference(stored[0], protocol.to_dict(), digest)):
+            raise ValueError(
+                f"{out} holds trials of another protocol ({change}). Use another folder."
+            )
+        done = {(trial.depth, trial.seed) for trial in stored}
+        todo = [key for key in wanted if key not in done]
+        job = partial(_job, protocol, source, device, precision)
         if scheduler:
-            stack.enter_context(_cluster(scheduler))
+            results = on_cluster(partial(job, False), todo, scheduler)
         else:
-            jobs = max(1, min(jobs or _default_jobs(), len(todo)))
-            slots = stack.enter_context(tempfile.TemporaryDirectory())
-        parallel = joblib.Parallel(jobs or -1, return_as="generator_unordered", batch_size=1)
+            jobs = max(1, min(jobs or default_jobs(find_devices(device), protocol), len(todo)))
+            results = on_this_machine(partial(job, progress and jobs == 1), todo, jobs)
         bar = tqdm(
             desc=protocol.name,
             total=len(wanted),
@@ -89,13 +102,11 @@ def run_study(
             disable=not progress,
         )
         stack.enter_context(bar)
-        job = joblib.delayed(_job)
-        inner = progress and jobs == 1
         try:
-            for trial in parallel(job(protocol, *key, source, slots, inner) for key in todo):
+            for trial in stack.enter_context(closing(results)):
                 trial.save(out)
                 latest = f"{trial.depth} layers, seed {trial.seed}: {trial.accuracy:.1%}"
-                bar.set_postfix_str(latest)
+                bar.set_postfix_str(latest, refresh=False)
                 bar.update()
         except RuntimeError as error:  # a killed worker, or torch out of memory
             error.add_note(
@@ -103,46 +114,44 @@ def run_study(
                 "memory ran out."
             )
             raise
-    return [trial for trial in load_trials(out) if (trial.depth, trial.seed) in wanted]
-
-
-def _default_jobs() -> int:
-    if best_device().type != "cpu":
-        return max(1, torch.cuda.device_count())
-    return min(joblib.cpu_count(), MAX_DEFAULT_JOBS)
+    return [t for t in load_trials(out) if t.depth in depths and t.seed < trials]
 
 
 def _job(
-    protocol: Protocol, depth: int, seed: int, cifar: str | None, slots: str | None, progress: bool
+    protocol: Protocol,
+    cifar: str | None,
+    device: Device | None,
+    precision: str | None,
+    progress: bool,
+    key: tuple[int, int],
 ) -> Trial:
+    with least_busy(find_devices(device)) as chosen:
+        return run_trial(
+            protocol, *key, cifar=cifar, device=chosen, precision=precision, progress=progress
+        )
+
+
+@contextmanager
+def _claim(folder: Path, what: str) -> Iterator[None]:
+    """Keep runs of anything else out of `folder`. Runs of the same thing may share it.
+
+    Each run holds the lock of a file that is named for what it runs. The system frees the lock if
+    the run is killed.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    prefix = f".running-{hashlib.sha256(what.encode()).hexdigest()[:16]}"
+    own = folder / f"{prefix}-{uuid.uuid4().hex}.lock"
     with ExitStack() as stack:
-        device = best_device()
-        if slots and device.type == "cuda":
-            slot = stack.enter_context(_free_slot(slots))
-            device = torch.device("cuda", slot % torch.cuda.device_count())
-        return run_trial(protocol, depth, seed, cifar=cifar, device=device, progress=progress)
-
-
-@contextmanager
-def _free_slot(folder: str) -> Iterator[int]:
-    """The least number that no other running job holds."""
-    for slot in count():
-        try:
-            held = FileLock(Path(folder) / str(slot)).acquire(blocking=False)
-        except Timeout:
-            continue
-        with held:
-            yield slot
-        return
-
-
-@contextmanager
-def _cluster(address: str) -> Iterator[None]:
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise ValueError(
-            'a scheduler needs Dask: run pip install ".[cluster]" in the sepnb folder'
-        ) from error
-    with Client(address), joblib.parallel_config(backend="dask", wait_for_workers_timeout=3600):
+        with FileLock(folder / ".lock"):  # one run at a time looks and claims
+            for other in folder.glob(".running-*.lock"):
+                try:
+                    FileLock(other).acquire(blocking=False).lock.release()
+                    other.unlink(missing_ok=True)
+                except Timeout:
+                    if not other.name.startswith(prefix):
+                        raise ValueError(
+                            f"a run of another protocol is writing to {folder}. Use another folder."
+                        ) from None
+            stack.callback(own.unlink, missing_ok=True)
+            stack.enter_context(FileLock(own))
         yield

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 from torch import nn
 
-from sepnb._hardware import best_device, fast_dtype
+from sepnb._hardware import Device, best_device, clock, describe, fast_dtype, strict_arithmetic
 from sepnb.datasets.cifar import load_cifar10
 from sepnb.datasets.digits import shifted_digits
 from sepnb.datasets.images import Images
@@ -38,23 +38,24 @@ def run_trial(
     seed: int,
     *,
     cifar: str | os.PathLike[str] | None = None,
-    device: torch.device | str | None = None,
+    device: Device | None = None,
+    precision: str | None = None,
     progress: bool = False,
 ) -> Trial:
     """Train the network with `depth` convolutions from `seed`, and probe every layer.
 
-    The default device is CUDA, then MPS, then the CPU. The CPU uses one thread, so that the same
-    seed gives the same trial however many run at once.
+    `cifar`, `device` and `precision` are as for `run_study`. The CPU uses one thread, so that the
+    same seed gives the same trial however many run at once.
     """
     if depth not in DEPTHS:
         raise ValueError(f"depth must be one of {DEPTHS}, got {depth}")
-    device = torch.device(device or best_device())
+    device = best_device(device)
     data = load_images(protocol.data, os.fspath(cifar) if cifar else None)
-    started, marks = time.perf_counter(), [time.thread_time()]
+    started, marks = time.perf_counter(), [clock(device)]
     with _reproducible():
-        training, testing = prepare(data, protocol.n_train, device)
+        training, testing = prepare(data, protocol.n_train, device, precision)
         network = _trained(protocol, depth, seed, data, training, progress)
-        marks.append(time.thread_time())
+        marks.append(clock(device))
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             profile = probe_layers(  # the profile itself records which probes converged
                 network,
@@ -70,11 +71,11 @@ def run_trial(
                 cache_bytes=2**30 if protocol.project else 0,
                 progress=progress,
             )
-        marks.append(time.thread_time())
+        marks.append(clock(device))
         score = accuracy(network, *testing)
         wanted = protocol.name in PROFILES
         geometry = measure_geometry(network, PROBED, *testing, seed=seed) if wanted else []
-        marks.append(time.thread_time())
+        marks.append(clock(device))
 
     if profile.scores is not None:
         profile = replace(profile, scores=profile.scores.astype(float).round(1))
@@ -88,11 +89,7 @@ def run_trial(
         accuracy=score,
         profile=replace(profile, classes=data.classes),
         geometry=geometry,
-        environment={
-            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
-            "precision": str(training[0].dtype).removeprefix("torch."),
-            **environment(),
-        },
+        environment=describe(device, training[0].dtype) | environment(),
         seconds={stage: round(value, 1) for stage, value in seconds.items()},
     )
 
@@ -102,7 +99,9 @@ def load_images(data: str, cifar: str | None) -> Images:
     return load_cifar10(cifar) if data == "cifar10" else shifted_digits()
 
 
-def prepare(data: Images, n_train: int | None, device: torch.device) -> tuple[Tensors, Tensors]:
+def prepare(
+    data: Images, n_train: int | None, device: torch.device, precision: str | None = None
+) -> tuple[Tensors, Tensors]:
     """Both splits on the device, in one fixed random order, centred and in channels-last format.
 
     The centre is a whole number and the unit a power of two, so bfloat16 holds each pixel exactly.
@@ -113,9 +112,8 @@ def prepare(data: Images, n_train: int | None, device: torch.device) -> tuple[Te
     splits = []
     for (images, labels), count in ((data.train, n_train), (data.test, None)):
         rows = np.random.default_rng(0).permutation(len(labels))[:count]
-        x = torch.from_numpy(images[rows]).to(
-            device, fast_dtype(device), memory_format=torch.channels_last
-        )
+        x = torch.from_numpy(images[rows]).to(device)  # as bytes, which are the fewest to copy
+        x = x.to(fast_dtype(device, precision), memory_format=torch.channels_last)
         splits.append((x.sub_(centre).div_(64), torch.from_numpy(labels[rows]).to(device)))
     return splits[0], splits[1]
 
@@ -144,7 +142,7 @@ def _reproducible() -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with threadpool_limits(1), torch.backends.cudnn.flags(enabled=True, deterministic=True):
+        with threadpool_limits(1), strict_arithmetic():
             yield
     finally:
         torch.set_num_threads(threads)
