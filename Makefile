@@ -1,27 +1,37 @@
 # Every target creates the environment in .venv when it needs one.
 
 PYTHON ?= python3
+# TORCH=cpu installs PyTorch's build without CUDA, from TORCH_INDEX.
+TORCH ?=
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 SITE := _build/html
+INSTALL := $(BIN)/python -m pip install -c requirements.lock
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: book paper pdf lab figures test test-book lint env clean
+.PHONY: book paper reproduce pdf lab figures test test-book test-gpu test-oldest lint env clean
 
 book: env  ## Execute every chapter and build the site in _build/html
+	$(BIN)/sepnb prepare
 	rm -rf $(SITE) _build/.doctrees _build/jupyter_execute
 	$(BIN)/jupyter-book build . --warningiserror --keep-going
 	@test -f $(SITE)/chapters/overview.html
 
 paper: export SEPNB_PROFILE = paper
-paper: env  ## The same, re-running the CIFAR-10 experiment (SEPNB_CIFAR names a local copy)
-	$(BIN)/python -c 'from sepnb.study import book_trials; book_trials(progress=True)'
+paper: env  ## The same, after re-running the CIFAR-10 trials even without a GPU
+	$(MAKE) book
+
+reproduce: env  ## Re-run every stored measurement, then build the site with the comparison
+	$(call cpu_build,torchvision)
+	$(INSTALL) --quiet -e ".[pretrained]"
+	$(BIN)/sepnb reproduce
 	$(MAKE) book
 
 pdf: book  ## Build the site and print it to _build/sepnb.pdf (needs Chromium)
 	$(BIN)/python _ext/pdf.py $(SITE) _build/sepnb.pdf
 
 lab: env notebooks  ## Open the chapters in JupyterLab
-	test -x $(BIN)/jupyter-lab || $(BIN)/python -m pip install -c requirements.lock -e ".[lab]"
+	test -x $(BIN)/jupyter-lab || $(INSTALL) -e ".[lab]"
 	$(BIN)/jupyter-lab notebooks
 
 # The reader's own copies: later builds leave them alone. Delete the folder to get new ones.
@@ -40,6 +50,15 @@ test: env  ## Run the package's tests and the examples in its docstrings
 test-book: env  ## Test the last build: site, notebooks, PDF and installation (needs Chromium)
 	$(BIN)/pytest tests/book
 
+test-gpu: env  ## Test and time everything that needs a GPU; skips without one
+	$(BIN)/pytest tests/gpu
+	$(BIN)/python benchmarks/gpu.py
+
+test-oldest: env  ## Run the package's tests with the oldest dependencies allowed, but for torch
+	$(BIN)/python .ci/oldest.py > .venv/oldest.txt
+	$(BIN)/python -m pip install --upgrade --target .venv/oldest -r .venv/oldest.txt
+	PYTHONPATH=$(CURDIR)/.venv/oldest $(MAKE) test
+
 lint: env  ## Check style and types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -47,6 +66,13 @@ lint: env  ## Check style and types
 
 clean:
 	rm -rf _build
+
+# Installs the CPU build of $(1) if that was asked for, now or when torch was installed.
+has_cpu_torch = $(wildcard .venv/lib/*/site-packages/torch-*+cpu.dist-info)
+cpu_build = $(if $(TORCH)$(has_cpu_torch),$(INSTALL) --no-deps --index-url $(TORCH_INDEX) $(1))
+ifneq ($(filter-out cpu,$(TORCH)),)
+$(error TORCH must be cpu or empty, not $(TORCH))
+endif
 
 # A .venv that make did not create is used as it is.
 ifeq ($(wildcard .venv),)
@@ -61,5 +87,6 @@ endif
 	touch $@
 
 .venv/installed: .venv/created pyproject.toml requirements.lock
-	$(BIN)/python -m pip install -c requirements.lock -e ".[book,dev,cluster]"
+	$(call cpu_build,torch)
+	$(INSTALL) -e ".[book,dev,cluster]"
 	touch $@

@@ -5,19 +5,20 @@ channels:
 dependencies:
   - python=3.11
   - filelock>=3.13
-  - joblib>=1.4,<2
+  - joblib>=1.5,<2
   - matplotlib-base>=3.9,<4
   - numpy>=2.0,<3
   - openpyxl>=3.1,<4
   - pandas>=2.2,<4
   - pillow>=10
   - pooch>=1.8,<2
+  - psutil>=6
   - pyarrow>=16
   - python-calamine>=0.3,<1
   - python-flint>=0.7,<1
   - pytorch>=2.9,<3
   - scikit-learn>=1.6,<2
-  - scipy>=1.15,<2
+  - scipy>=1.16,<2
   - threadpoolctl>=3.5,<4
   - tqdm>=4.66,<5
   - jupyter-book>=1.0.4,<2

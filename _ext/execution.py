@@ -5,20 +5,28 @@ under it had.
 """
 
 import os
+import subprocess
+import sys
 
 from nbclient import NotebookClient
 from sphinx.application import Sphinx
-from sphinx.config import Config
+
+# Text on standard error fails a cell. Beside a GPU that it cannot use, torch warns even in work on
+# the CPU, and `sepnb prepare` has already reported that GPU.
+GPU_WARNINGS = "ignore:CUDA initialization:UserWarning,ignore::UserWarning:torch.cuda"
 
 
-def lift_timeout(app: Sphinx, config: Config) -> None:
+def finish_trials(app: Sphinx) -> None:
+    """A plain `jupyter-book build` that asks for the re-run gets it before any chapter starts."""
     if os.environ.get("SEPNB_PROFILE") == "paper":
-        config.nb_execution_timeout = -1
+        subprocess.run([sys.executable, "-m", "sepnb.cli", "prepare"], check=True)
 
 
 def setup(app: Sphinx) -> None:
+    filters = [os.environ.get("PYTHONWARNINGS"), GPU_WARNINGS]
+    os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))
     # Printed text arrives in pieces that depend on timing. MyST-NB's own nb_merge_streams joins
     # them on the page, but repeats them in the notebook.
     NotebookClient.coalesce_streams.default_value = True
-    app.connect("config-inited", lift_timeout)
+    app.connect("builder-inited", finish_trials)
     app.connect("env-get-outdated", lambda app, env, *_: sorted(env.found_docs))

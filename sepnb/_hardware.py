@@ -112,9 +112,10 @@ def strict_arithmetic() -> Iterator[None]:
 
 
 def clock(device: torch.device) -> float:
-    """Seconds of work: this thread's on the CPU, and on a GPU the time until it has finished."""
+    """Seconds of work: processor time on the CPU, and on a GPU the time until it has finished."""
     if device.type == "cpu":
-        return time.thread_time()
+        # A job on one thread may share its process with others.
+        return time.thread_time() if torch.get_num_threads() == 1 else time.process_time()
     torch.accelerator.synchronize(device)
     return time.perf_counter()
 

@@ -25,7 +25,7 @@ jobs:
           cache: pip
           cache-dependency-path: requirements.lock
       - name: Build the site and the PDF
-        run: make pdf && cp _build/sepnb.pdf _build/html/
+        run: make pdf TORCH=cpu && cp _build/sepnb.pdf _build/html/
       - uses: actions/upload-pages-artifact@v3
         with:
           path: _build/html

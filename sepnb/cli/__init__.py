@@ -5,13 +5,15 @@ import sys
 from collections.abc import Sequence
 
 from sepnb import __version__
-from sepnb.cli import check, figures, pairs, pretrained, run
+from sepnb.cli import check, figures, pairs, prepare, pretrained, reproduce, run
 
 COMMANDS = {
     "check": check,
     "run": run,
     "pairs": pairs,
     "pretrained": pretrained,
+    "reproduce": reproduce,
+    "prepare": prepare,
     "figures": figures,
 }
 

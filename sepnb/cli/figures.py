@@ -1,12 +1,14 @@
 """Write the figures of the replication as PNG and PDF."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from sepnb.results import Trial
 
 # The name of a figure, then the controls and the columns that it compares.
 _COMPARISONS = {
@@ -45,6 +47,32 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
+def _require_comparable(folder: Path | None, controls: Mapping[str, Sequence["Trial"]]) -> None:
+    """Refuse subfolders that would give no figure, or a comparison of more than one change."""
+    from sepnb.results.trials import difference, trial_files
+    from sepnb.study import CONTROLS
+
+    drawn = {
+        name for names, _ in _COMPARISONS.values() if set(names) <= set(controls) for name in names
+    }
+    if folder and controls and not drawn and not trial_files(folder):
+        raise ValueError(
+            f"{folder} holds no trials itself, and no controls to compare. Name one run, such as "
+            f"{folder / min(controls)}."
+        )
+    for name in sorted(drawn - {"baseline"}):
+        baseline, usual = controls["baseline"][0], CONTROLS["baseline"].to_dict()
+        varied = [key for key, value in CONTROLS[name].to_dict().items() if value != usual[key]]
+        own = {key: controls[name][0].protocol.get(key) for key in varied}
+        change = difference(controls[name][0], baseline.protocol | own, baseline.data_digest)
+        if not change and controls[name][-1].depth != controls["baseline"][-1].depth:
+            change = f"depth: {controls[name][-1].depth} against {controls['baseline'][-1].depth}"
+        if change:
+            raise ValueError(
+                f"in {folder}, {name} differs from baseline in more than it controls for ({change})"
+            )
+
+
 def _figures(results: Path | None) -> Iterator[tuple[str, "Figure"]]:
     from sepnb.hebb import learning_curves
     from sepnb.plotting import study
@@ -54,6 +82,7 @@ def _figures(results: Path | None) -> Iterator[tuple[str, "Figure"]]:
     from sepnb.study.pixels import load_pixel_pairs
 
     controls = load_controls(results)
+    _require_comparable(results, controls)
     trials = [] if results and controls and not trial_files(results) else load_trials(results)
     yield "figure1-hebb-risk", plot_learning_curves(learning_curves())
     if trials:

@@ -1,6 +1,8 @@
 """Train and probe the CNNs. Run it again to resume."""
 
 import argparse
+import os
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +25,14 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def mention_unusable_gpu(choice: str | None) -> None:
+    """Say so if work that would have gone to a GPU goes to the CPU."""
+    from sepnb._hardware import gpu_fault
+
+    if not (choice or os.environ.get("SEPNB_DEVICE")) and (fault := gpu_fault()):
+        print(f"Using the CPU: torch cannot use the GPU ({fault}).", file=sys.stderr)
+
+
 def add_jobs(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--jobs",
@@ -33,7 +43,7 @@ def add_jobs(parser: argparse._ActionsContainer) -> None:
 
 
 def add_measurement_arguments(parser: argparse.ArgumentParser, default_out: str) -> None:
-    """The arguments of a command that measures CIFAR-10 and has no other options."""
+    """The arguments of a command that measures CIFAR-10 into one folder."""
     add_cifar(parser)
     parser.add_argument(
         "--out",
@@ -78,6 +88,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from sepnb.study import run_study
 
+    if not args.scheduler:
+        mention_unusable_gpu(args.device)
     out = args.out or Path("runs") / args.profile
     controls = args.profile == "controls"
     for protocol in CONTROLS.values() if controls else [PROFILES[args.profile]]:

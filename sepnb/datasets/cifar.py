@@ -4,6 +4,7 @@ import io
 import os
 import pickle
 import tarfile
+import warnings
 import zlib
 from pathlib import Path
 from typing import Any
@@ -65,8 +66,11 @@ def load_cifar10(path: str | os.PathLike[str] | None = None) -> Images:
 
 
 def _download() -> str:
-    import pooch  # importing it in a notebook can print a warning
+    with warnings.catch_warnings(action="ignore"):  # in a notebook, about widgets for its bar
+        import pooch
 
+    log = pooch.get_logger()
+    was_disabled, log.disabled = log.disabled, True  # the bar, or the error below, says it all
     try:
         return pooch.retrieve(
             URL,
@@ -77,6 +81,8 @@ def _download() -> str:
         )
     except (OSError, ValueError) as error:
         raise ValueError(f"CIFAR-10 could not be downloaded ({error}). {REMEDY}") from error
+    finally:
+        log.disabled = was_disabled
 
 
 def _read_folder(folder: Path) -> dict[str, NDArray[np.uint8]]:

@@ -38,7 +38,7 @@ class Trial:
         The device, precision, processor and versions.
     seconds
         The time on the ``wall`` clock, and the processor time to ``train``, ``probe`` and
-        ``measure``.
+        ``measure``. On a GPU all four are wall times, with the wait for other trials on the card.
     """
 
     protocol: dict[str, Any]

@@ -6,9 +6,24 @@ from typing import Any
 from sepnb.study.protocol import CONTROLS, PROFILES, Protocol
 
 # These need torch, which loads on first use.
-_HOME = {"book_trials": "edition", "run_study": "running", "run_trial": "trial"}
+_HOME = {
+    "book_trials": "edition",
+    "compare_measurements": "measurements",
+    "newest_results": "measurements",
+    "run_study": "running",
+    "run_trial": "trial",
+}
 
-__all__ = ["CONTROLS", "PROFILES", "Protocol", "book_trials", "run_study", "run_trial"]
+__all__ = [
+    "CONTROLS",
+    "PROFILES",
+    "Protocol",
+    "book_trials",
+    "compare_measurements",
+    "newest_results",
+    "run_study",
+    "run_trial",
+]
 
 
 def __getattr__(name: str) -> Any:

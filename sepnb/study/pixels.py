@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from sepnb._validation import Floats
+from sepnb.datasets.cifar import load_cifar10
 from sepnb.datasets.images import Images
 from sepnb.geometry import LinearVerdict, linear_separability
 from sepnb.results.storage import data_dir, environment, read_json, reading, write_json
@@ -36,14 +37,11 @@ def decide_pixel_pairs(cifar: Path | None, out: Path) -> None:
     out
         The folder of results.
     """
-    # Imported here because the downloader warns in notebooks, which only read the results.
-    from sepnb.datasets.cifar import load_cifar10
-
     data, out = load_cifar10(cifar), Path(out)
     waiting = []
     for a, b in combinations(data.classes, 2):
         if _path(out, a, b).exists():
-            _read(_path(out, a, b), data)
+            read_pixel_pair(_path(out, a, b), data)
         else:
             waiting.append((a, b))
     out.mkdir(parents=True, exist_ok=True)
@@ -76,7 +74,7 @@ def load_pixel_pairs(folder: Path | None = None) -> pd.DataFrame:
     folder = _folder(folder)
     rows = []
     for path in sorted(folder.glob("*.json")):
-        record, verdict = _read(path)
+        record, verdict = read_pixel_pair(path)
         with reading(path):
             weights = [w for w in (verdict.weights_a, verdict.weights_b) if w is not None]
             rows.append(
@@ -100,7 +98,7 @@ def verify_pixel_pair(a: str, b: str, data: Images, *, folder: Path | None = Non
     path = _path(_folder(folder), a, b)
     if not path.exists():
         raise ValueError(f"{path} does not exist. Make it with `sepnb pairs`.")
-    return _read(path, data)[1].verify(_pixels(data, a), _pixels(data, b))
+    return read_pixel_pair(path, data)[1].verify(_pixels(data, a), _pixels(data, b))
 
 
 def _folder(folder: Path | None) -> Path:
@@ -132,7 +130,8 @@ def _unpack(text: str | None) -> Floats | None:
         raise ValueError(error) from error
 
 
-def _read(path: Path, data: Images | None = None) -> tuple[dict[str, Any], LinearVerdict]:
+def read_pixel_pair(path: Path, data: Images | None = None) -> tuple[dict[str, Any], LinearVerdict]:
+    """One file's fields and its verdict. With `data`, it must have been made from those images."""
     record = read_json(path, _FORMAT, _VERSION)
     with reading(path):
         stored, digest = record["verdict"], record["digest"]

@@ -1,6 +1,5 @@
 """Probe two public pretrained models on parts of CIFAR-10."""
 
-import time
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ import torch.nn.functional as F
 from sklearn.exceptions import ConvergenceWarning
 from torch import nn
 
-from sepnb._hardware import best_device, fast_dtype
+from sepnb._hardware import Device, best_device, clock, describe, fast_dtype, strict_arithmetic
 from sepnb.datasets.cifar import load_cifar10
 from sepnb.datasets.images import Split
 from sepnb.probing import probe_layers
@@ -26,9 +25,9 @@ SIDE, MAX_FEATURES = 112, 2048
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def probe_pretrained(cifar: Path | None, out: Path) -> None:
+def probe_pretrained(cifar: Path | None, out: Path, *, device: Device | None = None) -> None:
     """Write a profile of each model on each of three disjoint subsets. Finished ones are kept."""
-    data, device = load_cifar10(cifar), best_device()
+    device, data = best_device(device), load_cifar10(cifar)
     for name in MODELS:
         model = None
         for subset in range(SUBSETS):
@@ -38,15 +37,17 @@ def probe_pretrained(cifar: Path | None, out: Path) -> None:
                 continue
             model = model or load_model(name).to(device, fast_dtype(device))
             train, test = _subset(data.train, subset, N_TRAIN), _subset(data.test, subset, N_TEST)
-            start = time.process_time()
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            start = clock(device)
+            with (
+                strict_arithmetic(),
+                warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+            ):
                 profile = probe_layers(model, train, test, max_features=MAX_FEATURES, progress=True)
             provenance = {
                 "model": MODELS[name],
                 "data_digest": data.digest,
-                "device": device.type,
-                "precision": str(fast_dtype(device)).removeprefix("torch."),
-                "seconds": round(time.process_time() - start, 1),
+                **describe(device, fast_dtype(device)),
+                "seconds": round(clock(device) - start, 1),
                 **environment(),
             }
             replace(profile, classes=data.classes, settings=profile.settings | provenance).save(

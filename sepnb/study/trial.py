@@ -51,8 +51,8 @@ def run_trial(
         raise ValueError(f"depth must be one of {DEPTHS}, got {depth}")
     device = best_device(device)
     data = load_images(protocol.data, os.fspath(cifar) if cifar else None)
-    started, marks = time.perf_counter(), [clock(device)]
     with _reproducible():
+        started, marks = time.perf_counter(), [clock(device)]
         training, testing = prepare(data, protocol.n_train, device, precision)
         network = _trained(protocol, depth, seed, data, training, progress)
         marks.append(clock(device))

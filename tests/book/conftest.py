@@ -1,6 +1,11 @@
 """These tests look at the last build of the book: run ``make book``, then ``make test-book``."""
 
+import shutil
 import sys
+import threading
+from contextlib import ExitStack
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -11,6 +16,12 @@ sys.path.insert(0, str(ROOT / "_ext"))
 
 _TOC = yaml.safe_load((ROOT / "_toc.yml").read_text(encoding="utf-8"))
 CHAPTERS = [_TOC["root"], *(c["file"] for part in _TOC["parts"] for c in part["chapters"])]
+HEADER = """---
+jupytext: {text_representation: {extension: .md, format_name: myst}}
+kernelspec: {display_name: Python 3, language: python, name: python3}
+---
+# One cell
+"""
 
 
 def pytest_generate_tests(metafunc):
@@ -38,3 +49,35 @@ def site():
     if not (folder / "index.html").exists():
         pytest.fail("the book is not built: run `make book` first", pytrace=False)
     return folder
+
+
+@pytest.fixture
+def small_book(tmp_path):
+    """Makes a book of one cell, with the real book's configuration, and returns its folder."""
+
+    def make(cell):
+        (tmp_path / "chapters").mkdir()
+        shutil.copytree(ROOT / "_ext", tmp_path / "_ext")
+        for name in ("_config.yml", "chapters/references.bib"):
+            shutil.copy(ROOT / name, tmp_path / name)
+        (tmp_path / "_toc.yml").write_text("format: jb-book\nroot: chapters/overview\n")
+        page = f"{HEADER}\n```{{code-cell}} ipython3\n{cell.strip()}\n```\n"
+        (tmp_path / "chapters/overview.md").write_text(page)
+        return tmp_path
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def serve():
+    """Serves a folder on this machine, and returns its address."""
+    with ExitStack() as stack:
+
+        def start(folder):
+            handler = partial(SimpleHTTPRequestHandler, directory=folder)
+            server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), handler))
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            stack.callback(server.shutdown)
+            return f"http://127.0.0.1:{server.server_port}"
+
+        yield start

@@ -21,7 +21,7 @@ def made_up(seed):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr("sepnb.datasets.cifar.load_cifar10", lambda _: made_up(0))
+    monkeypatch.setattr("sepnb.study.pixels.load_cifar10", lambda _: made_up(0))
     decide_pixel_pairs(None, tmp_path)
     return tmp_path
 

@@ -7,13 +7,16 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
+from itertools import filterfalse
 
+import psutil
 import pytest
 
 from sepnb.cli import main
-from sepnb.results import load_trials
-from sepnb.study import PROFILES, edition, run_study, running
+from sepnb.results import data_dir, load_trials
+from sepnb.study import PROFILES, run_study, running
 
 SHORT = replace(PROFILES["quick"], width=8, epochs=2, probe_epochs=1)
 PLAN = {"trials": 2, "depths": [4], "progress": False}
@@ -24,8 +27,8 @@ def results(trials):
     return [replace(trial, seconds={}) for trial in trials]
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 300
+def wait_for(condition, seconds=300):
+    deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -83,12 +86,9 @@ def test_a_killed_local_worker_gives_a_message_and_loses_nothing(
     assert load_trials(tmp_path) == load_trials(serial)
 
 
-def test_a_dask_cluster_survives_a_killed_worker(serial, tmp_path):
-    distributed = pytest.importorskip("distributed")
-    # Any free port for the status page: without one named, Dask takes 8787 on every interface.
-    options = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
+def test_a_dask_cluster_survives_a_killed_worker(serial, tmp_path, local_cluster):
     killed = []
-    with distributed.LocalCluster(n_workers=2, **options) as cluster:
+    with local_cluster(2) as cluster:
 
         def busy():
             workers = list(cluster.scheduler.workers.values())
@@ -105,12 +105,45 @@ def test_a_dask_cluster_survives_a_killed_worker(serial, tmp_path):
     assert results(trials) == results(load_trials(serial))
 
 
-def test_jobs_hold_different_slots(tmp_path):
-    with running._free_slot(tmp_path) as first:
-        with running._free_slot(tmp_path) as second:
-            assert (first, second) == (0, 1)
-        with running._free_slot(tmp_path) as third:
-            assert third == 1
+def test_a_cluster_of_one_worker_does_every_trial(serial, tmp_path, local_cluster, monkeypatch):
+    monkeypatch.setattr(running, "run_trial", None)  # this process can run none
+    with local_cluster(1) as cluster:
+        trials = run_study(SHORT, tmp_path, scheduler=cluster.scheduler_address, **PLAN)
+    assert results(trials) == results(load_trials(serial))
+
+
+@pytest.mark.parametrize("stop", ["terminate", "kill"])
+def test_a_run_keeps_other_protocols_out_and_takes_its_workers_with_it(tmp_path, capsys, stop):
+    def workers():
+        found = psutil.Process(process.pid).children()
+        return [child for child in found if "popen_loky" in " ".join(child.cmdline())]
+
+    def ended(child):
+        with suppress(psutil.NoSuchProcess):
+            return child.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    arguments = ["run", "--depths", "4", "--trials", "1", "--width", "2", "--out", str(tmp_path)]
+    long = ["--width", "256", "--trials", "2", "--jobs", "2", "--device", "cpu"]
+    with subprocess.Popen([sys.executable, "-m", "sepnb.cli", *arguments, *long]) as process:
+        try:
+            children = wait_for(lambda: found if len(found := workers()) == 2 else None)
+            assert main(arguments) == 2
+            assert "a run of another protocol is writing" in capsys.readouterr().err
+        finally:
+            getattr(process, stop)()
+    try:
+        wait_for(lambda: all(map(ended, children)), seconds=60)
+    finally:
+        for child in filterfalse(ended, children):
+            child.kill()
+    assert main(arguments) == 0  # the dead run's claim has lapsed
+
+
+def test_runs_of_one_protocol_may_share_a_folder(tmp_path):
+    with running._claim(tmp_path, "one"), running._claim(tmp_path, "one"):
+        assert len(list(tmp_path.glob(".running-*"))) == 2
+    assert not list(tmp_path.glob(".running-*"))
 
 
 @pytest.mark.parametrize(
@@ -119,6 +152,7 @@ def test_jobs_hold_different_slots(tmp_path):
         (["--width", "4"], "another protocol (width: 8 against 4)"),
         (["--width", "0"], "width must be from 1"),
         (["--trials", "0"], "at least 1"),
+        (["--trials", "1000000000"], "at most 10,000"),
         (["--profile", "paper", "--cifar", "absent"], "absent does not exist"),
     ],
 )
@@ -134,15 +168,27 @@ def test_figures_are_written_as_png_and_pdf(serial, tmp_path):
         assert (tmp_path / f"{name}.pdf").read_bytes().startswith(b"%PDF")
 
 
-def test_the_book_re_runs_only_when_asked_and_never_into_data(monkeypatch):
-    monkeypatch.setattr(edition, "run_study", lambda protocol, out, **plan: (protocol, out, plan))
-    monkeypatch.setenv("SEPNB_PROFILE", "quick")
-    assert edition.book_trials() == (load_trials(), "stored")
-    monkeypatch.setenv("SEPNB_PROFILE", "paper")
-    monkeypatch.setenv("SEPNB_TRIALS", "2")
-    (protocol, out, plan), origin = edition.book_trials()
-    assert (protocol, out.parent.name, plan["trials"]) == (PROFILES["paper"], "runs", 2)
-    assert origin == "re-run"
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda trial: {"data_digest": "other"}, "data digest: other against"),
+        (lambda trial: {"protocol": trial.protocol | {"width": 8}}, "width: 8 against 16"),
+        (lambda trial: {"depth": 6}, "depth: 6 against 4"),
+    ],
+)
+def test_controls_that_differ_in_something_else_are_not_drawn(tmp_path, capsys, change, cause):
+    baseline, sgd = (load_trials(data_dir() / "controls" / n)[0] for n in ("baseline", "sgd"))
+    baseline.save(tmp_path / "baseline")
+    replace(sgd, **change(sgd)).save(tmp_path / "sgd")
+    assert main(["figures", str(tmp_path / "out"), "--results", str(tmp_path)]) == 2
+    assert cause in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_parent_of_a_run_is_not_drawn(serial, tmp_path, capsys):
+    shutil.copytree(serial, tmp_path / "quick")
+    assert main(["figures", str(tmp_path / "out"), "--results", str(tmp_path)]) == 2
+    assert f"Name one run, such as {tmp_path / 'quick'}" in capsys.readouterr().err
 
 
 def test_help_loads_neither_torch_nor_matplotlib():

@@ -1,0 +1,168 @@
+"""Every measurement in ``data/``: how to make it again, and how a re-run compares with it."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sepnb.results import Profile, Trial, data_dir, load_trials
+from sepnb.results.summaries import TOLERANCE
+from sepnb.study.fingerprint import PACKAGE, fingerprint
+from sepnb.study.pixels import decide_pixel_pairs, load_pixel_pairs, read_pixel_pair
+from sepnb.study.pretrained import probe_pretrained
+from sepnb.study.protocol import (
+    BLOCKS,
+    CONTROL_DEPTHS,
+    CONTROLS,
+    DEFAULT_TRIALS,
+    PROFILES,
+    Protocol,
+)
+from sepnb.study.running import run_study
+
+
+@dataclass(frozen=True)
+class Options:
+    """The reader's choices for a re-run. They mean what they do in `run_study`."""
+
+    trials: int = DEFAULT_TRIALS["paper"]
+    cifar: Path | None = None
+    jobs: int | None = None
+    device: str | None = None
+    progress: bool = True
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one file cost, and what it found: accuracies in per cent, or a verdict."""
+
+    seconds: float
+    seed: int = 0
+    accuracies: dict[tuple[str, str], float] = field(default_factory=dict)
+    verdict: object = None
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A folder of ``data/``, the way to fill one like it, and the code that decides its files."""
+
+    name: str
+    run: Callable[[Path, Options], object]
+    read: Callable[[Path], Outcome]
+    sources: tuple[str, ...]
+    settings: object = None
+    #: Its files are made several at a time.
+    parallel: bool = False
+
+    @property
+    def folder(self) -> Path:
+        """Where a re-run goes. The name changes with `sources` and `settings`."""
+        root = PACKAGE.parent if (PACKAGE.parent / "pyproject.toml").exists() else Path.cwd()
+        runs = Path(os.environ.get("SEPNB_RUNS") or root / "runs").expanduser()
+        return runs / f"{self.name}-{fingerprint(self.sources, self.settings)}"
+
+    def stored(self) -> dict[str, Outcome]:
+        return self._outcomes(data_dir() / self.name)
+
+    def rerun(self) -> dict[str, Outcome]:
+        return self._outcomes(self.folder)
+
+    def _outcomes(self, folder: Path) -> dict[str, Outcome]:
+        return {path.name: self.read(path) for path in sorted(folder.glob("[!.]*.json"))}
+
+
+def _accuracies(profile: Profile) -> dict[tuple[str, str], float]:
+    splits = ("train_accuracy", "test_accuracy")
+    return {(row.layer, key): 100 * getattr(row, key) for row in profile.layers for key in splits}
+
+
+def _read_trial(path: Path) -> Outcome:
+    trial = Trial.load(path)
+    seconds = sum(trial.seconds[stage] for stage in ("train", "probe", "measure"))
+    return Outcome(seconds, trial.seed, _accuracies(trial.profile))
+
+
+def _read_profile(path: Path) -> Outcome:
+    profile = Profile.load(path)
+    return Outcome(profile.settings["seconds"], accuracies=_accuracies(profile))
+
+
+def _read_pair(path: Path) -> Outcome:
+    record, verdict = read_pixel_pair(path)
+    return Outcome(record["seconds"], verdict=(verdict.separable, verdict.exact))
+
+
+_IMAGES = ("datasets/cifar.py", "datasets/images.py")
+_PROBES = (*_IMAGES, "_hardware.py", "probing/*.py")
+_TRIAL = (*_PROBES, *(f"study/{name}.py" for name in ("networks", "training", "measures", "trial")))
+
+
+def _trials(name: str, protocol: Protocol, **fixed: Any) -> Measurement:
+    def run(out: Path, options: Options) -> list[Trial]:
+        return run_study(protocol, out, **(vars(options) | fixed))
+
+    return Measurement(name, run, _read_trial, _TRIAL, (protocol, BLOCKS), parallel=True)
+
+
+#: ``reruns/conda`` has no entry: it is a trial of ``paper`` on other software, as any re-run is.
+MEASUREMENTS = {
+    each.name: each
+    for each in (
+        _trials("paper", PROFILES["paper"]),
+        *(_trials(f"controls/{c.name}", c, depths=CONTROL_DEPTHS) for c in CONTROLS.values()),
+        _trials("reruns/float32", PROFILES["paper"], trials=1, depths=[4], precision="float32"),
+        Measurement(
+            "pixel-pairs",
+            lambda out, options: decide_pixel_pairs(options.cifar, out),
+            _read_pair,
+            (*_IMAGES, "geometry/*.py", "study/pixels.py"),
+        ),
+        Measurement(
+            "pretrained",
+            lambda out, options: probe_pretrained(options.cifar, out, device=options.device),
+            _read_profile,
+            (*_PROBES, "study/pretrained.py"),
+        ),
+    )
+}
+
+
+def compare_measurements() -> pd.DataFrame:
+    """Set what `sepnb reproduce` has finished beside the stored measurements.
+
+    Returns
+    -------
+    DataFrame
+        A row for each folder of ``data/``: its ``files`` and the processor ``minutes`` that they
+        took; how many have been ``re-run``; how many of those ``agree``, with the same verdict and
+        every layer's accuracy within 2 points; and the ``largest gap`` in points.
+    """
+    rows = {}
+    for name, measurement in MEASUREMENTS.items():
+        stored, rerun = measurement.stored(), measurement.rerun()
+        both = [(stored[file], rerun[file]) for file in stored.keys() & rerun.keys()]
+        gaps = [pd.Series(a.accuracies).sub(pd.Series(b.accuracies)).abs().max() for a, b in both]
+        rows[name] = {
+            "files": len(stored),
+            "minutes": sum(outcome.seconds for outcome in stored.values()) / 60,
+            "re-run": len(both),
+            "agree": sum(
+                a.verdict == b.verdict and not gap > TOLERANCE
+                for (a, b), gap in zip(both, gaps, strict=True)
+            ),
+            "largest gap": pd.Series(gaps, dtype=float).max(),
+        }
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("folder")
+
+
+def newest_results() -> tuple[list[Trial], dict[str, list[Trial]], pd.DataFrame]:
+    """The arguments of `judge_claims`, each from its re-run if that has begun, or else stored."""
+
+    def folder(name: str) -> Path:
+        return MEASUREMENTS[name].folder if MEASUREMENTS[name].rerun() else data_dir() / name
+
+    controls = {name: load_trials(folder(f"controls/{name}")) for name in CONTROLS}
+    return load_trials(folder("paper")), controls, load_pixel_pairs(folder("pixel-pairs"))

@@ -1,0 +1,39 @@
+"""Loaded as ``sitecustomize`` by every process of a test's build: a GPU, and a small CIFAR-10.
+
+The environment variable STAND_IN describes both. The card's work is done by the CPU.
+"""
+
+import json
+import os
+import warnings
+from dataclasses import replace
+
+import torch
+
+from sepnb.datasets import cifar
+from sepnb.study import PROFILES, running
+
+machine = json.loads(os.environ["STAND_IN"])
+vars(cifar).update(machine["cifar"])
+PROFILES["paper"] = replace(PROFILES["paper"], n_train=128, width=2, epochs=1, probe_epochs=1)
+ones, run_trial = torch.ones, running.run_trial
+
+
+def is_available():
+    if machine["gpu"] == "old driver":
+        warnings.warn("CUDA initialization: The NVIDIA driver is too old", stacklevel=1)
+    return machine["gpu"] == "works"
+
+
+def ones_on_card(*size, device=None, **options):
+    return ones(*size, device=None if str(device) == "cuda:0" else device, **options)
+
+
+def run_on_card(*job, device, **options):
+    trial = run_trial(*job, device="cpu", **options)
+    return replace(trial, environment={"device": str(device)})
+
+
+torch.cuda.is_available, torch.cuda.device_count = is_available, lambda: 1
+torch.cuda.mem_get_info = lambda device: (4e9, 4e9)
+torch.ones, running.run_trial = ones_on_card, run_on_card

@@ -1,0 +1,127 @@
+"""The choice of device, on stand-ins for machines that we do not have."""
+
+import threading
+import time
+import warnings
+from contextlib import contextmanager
+from functools import partial
+
+import pytest
+import torch
+
+from sepnb import _hardware, probe_layers
+from sepnb._hardware import best_device, clock, fast_dtype, find_devices, gpu_fault
+from sepnb.cli import main
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def cards(monkeypatch):
+    """Fit the machine with CUDA cards, each of which works or not."""
+    ones = torch.ones
+
+    def fit(*working):
+        def on_card(*size, device=CPU, **options):
+            if device.type == "mps" or device.type == "cuda" and not working[device.index]:
+                raise RuntimeError("CUDA error: no kernel image is available\nSearch for it")
+            return ones(*size, **options)
+
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(working))
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: len(working))
+        monkeypatch.setattr(torch, "ones", on_card)
+
+    monkeypatch.delenv("SEPNB_DEVICE", raising=False)
+    _hardware._survey.cache_clear()
+    yield fit
+    _hardware._survey.cache_clear()
+
+
+def names(choice=None):
+    return [str(device) for device in find_devices(choice)]
+
+
+def test_only_cards_that_run_a_kernel_are_chosen(cards):
+    cards(False, True, True)
+    assert names() == names("cuda") == ["cuda:1", "cuda:2"]
+    assert gpu_fault() == ""
+
+
+def test_a_card_without_kernels_leaves_the_cpu_and_a_reason(cards, capsys, tmp_path):
+    cards(False)
+    assert (best_device(), gpu_fault()) == (CPU, "CUDA error: no kernel image is available")
+    with pytest.raises(ValueError, match="cuda:0 cannot be used: .*no kernel image"):
+        best_device("cuda:0")
+    main(["run", "--trials", "0", "--out", str(tmp_path)])
+    assert "Using the CPU: torch cannot use the GPU (CUDA error" in capsys.readouterr().err
+
+
+def test_an_old_driver_neither_warns_nor_stops_work_on_the_cpu(cards, monkeypatch):
+    def too_old():
+        warnings.warn("CUDA initialization: The driver is too old. Update it.", stacklevel=1)
+        return False
+
+    def refuse(*_):
+        raise RuntimeError("The driver is too old")
+
+    cards(True)
+    monkeypatch.setattr(torch.cuda, "is_available", too_old)
+    monkeypatch.setattr(torch.cuda, "get_rng_state", refuse)
+    assert (best_device(), gpu_fault()) == (CPU, "CUDA initialization: The driver is too old")
+    data = (torch.tensor([[-1.0], [1.0]]), [0, 1])
+    assert probe_layers(torch.nn.Tanh(), data, data).layers[1].test_accuracy == 1
+
+
+def test_the_argument_beats_the_variable_which_beats_the_default(cards, monkeypatch):
+    cards(True, True)
+    monkeypatch.setenv("SEPNB_DEVICE", "cpu")
+    assert (names(), names("cuda:1")) == (["cpu"], ["cuda:1"])
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("gpu", "must be cpu, cuda"), ("cuda", "finds no GPU"), ("mps", "mps cannot be used")],
+)
+def test_a_device_that_is_not_there_is_refused(cards, capsys, tmp_path, name, message):
+    cards()
+    assert main(["run", "--device", name, "--out", str(tmp_path)]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_each_card_has_its_own_precision(monkeypatch):
+    current = [0]
+
+    @contextmanager
+    def select(device):
+        current.append(device.index)
+        yield
+        current.pop()
+
+    monkeypatch.delenv("SEPNB_PRECISION", raising=False)
+    monkeypatch.setattr(torch.cuda, "device", select)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: current[-1] == 0)
+    found = [fast_dtype(torch.device("cuda", index)) for index in (0, 1)]
+    assert found == [torch.bfloat16, torch.float32]
+
+
+@pytest.mark.parametrize("setting", ["ieee", "tf32"])
+def test_strict_arithmetic_suits_torchs_newer_settings_and_restores_them(request, setting):
+    conv = torch.backends.cudnn.conv
+    request.addfinalizer(partial(setattr, conv, "fp32_precision", conv.fp32_precision))
+    conv.fp32_precision = setting
+    with _hardware.strict_arithmetic():
+        assert (conv.fp32_precision, torch.backends.cudnn.deterministic) == ("ieee", True)
+    assert (conv.fp32_precision, torch.backends.cudnn.deterministic) == (setting, False)
+
+
+@pytest.mark.parametrize(("threads", "counted"), [(1, False), (2, True)])
+def test_the_clock_counts_other_threads_only_if_torch_uses_them(monkeypatch, threads, counted):
+    def work():
+        while time.thread_time() < 0.2:
+            pass
+
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    start, other = clock(CPU), threading.Thread(target=work)
+    other.start()
+    other.join()
+    assert (clock(CPU) - start >= 0.2) == counted
