@@ -6,6 +6,7 @@ dependencies:
   - python=3.11
   - filelock>=3.13
   - joblib>=1.5,<2
+  - lazy-loader>=0.4
   - matplotlib-base>=3.9,<4
   - numpy>=2.0,<3
   - openpyxl>=3.1,<4
@@ -17,6 +18,7 @@ dependencies:
   - python-calamine>=0.3,<1
   - python-flint>=0.7,<1
   - pytorch>=2.9,<3
+  - safetensors>=0.4.3
   - scikit-learn>=1.6,<2
   - scipy>=1.16,<2
   - threadpoolctl>=3.5,<4

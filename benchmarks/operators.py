@@ -17,11 +17,11 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from sepnb import probe_layers
-from sepnb.study import PROFILES
+from sepnb.study import NETWORKS, PROFILES
 from sepnb.study.networks import build_network, fold_batch_norm
 from sepnb.study.training import BATCH, train
-from sepnb.study.trial import PROBED
 
+PROBED = NETWORKS["cnn9"].layers
 WOULD_BLOCK = {"lift_fresh", "_local_scalar_dense", "nonzero"}
 
 

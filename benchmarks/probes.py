@@ -20,10 +20,10 @@ from sepnb import probe_layers
 from sepnb._hardware import fast_dtype
 from sepnb.datasets.cifar import load_cifar10
 from sepnb.results.storage import environment
-from sepnb.study import PROFILES
+from sepnb.study import NETWORKS, PROFILES
 from sepnb.study.networks import build_network, fold_batch_norm
 from sepnb.study.training import train
-from sepnb.study.trial import PROBED, Tensors, prepare
+from sepnb.study.trial import Tensors, prepare
 
 SAMPLES = 5000
 #: scikit-learn's C is each of these over the number of features. Only the fit that does best on
@@ -86,7 +86,9 @@ def main() -> None:
     for dtype in dict.fromkeys([torch.float32, fast_dtype(cpu)]):
         model, start = copy.deepcopy(network).to(dtype), time.process_time()
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            profile = probe_layers(model, training, testing, PROBED, progress=False)
+            profile = probe_layers(
+                model, training, testing, NETWORKS["cnn4"].layers, progress=False
+            )
         ours[str(dtype).removeprefix("torch.")] = (profile, time.process_time() - start)
     with warnings.catch_warnings(action="error", category=ConvergenceWarning):
         accuracies, seconds = reference(network, training, testing)

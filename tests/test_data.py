@@ -3,9 +3,18 @@
 from itertools import product
 
 import pytest
+import torch
 
-from sepnb.results import Profile, compare_runs, data_dir, load_controls, load_trials
-from sepnb.study import CONTROLS, PROFILES
+from sepnb.results import (
+    Profile,
+    compare_runs,
+    data_dir,
+    judge_claims,
+    load_controls,
+    load_pixel_pairs,
+    load_trials,
+)
+from sepnb.study import CONTROLS, PROFILES, load_network
 
 
 @pytest.fixture(scope="module")
@@ -36,11 +45,31 @@ def test_every_control_has_fifteen_trials():
         assert [trial.protocol for trial in runs] == [CONTROLS[name].to_dict()] * 15
 
 
+def test_the_verdicts_are_those_that_the_book_discusses(trials):
+    findings = judge_claims(trials, load_controls(), load_pixel_pairs())
+    others = {key: each.verdict for key, each in findings.items() if each.verdict != "replicated"}
+    assert others == dict.fromkeys(
+        ["conv-test", "pool-test", "max-pool", "pixels", "approximation"], "partly"
+    )
+
+
 def test_the_re_runs_reproduce_their_trials(trials):
     reruns = load_controls(data_dir() / "reruns")
     assert reruns.keys() == {"conda", "float32"}
     for again in reruns.values():
         assert compare_runs(trials, again)["reproduced"].tolist() == [True] * len(again)
+
+
+def test_the_stored_networks_reproduce_seed_0(trials):
+    again = load_trials(data_dir() / "networks")
+    assert compare_runs(trials, again)["reproduced"].tolist() == [True] * 3
+    for trial in again:
+        network = load_network(trial.network)
+        assert [name for name, _ in network.named_children()][1:-2] == [
+            row.layer for row in trial.profile.layers[1:]
+        ]
+        assert {p.dtype for p in network.parameters()} == {torch.float32}
+        assert not any(module.training for module in network.modules())
 
 
 def test_the_pretrained_profiles_used_the_same_images(trials):

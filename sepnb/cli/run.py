@@ -2,11 +2,13 @@
 
 import argparse
 import os
+import shlex
 import sys
-from dataclasses import replace
+from dataclasses import fields
 from pathlib import Path
+from subprocess import list2cmdline
 
-from sepnb.study.protocol import CONTROL_DEPTHS, CONTROLS, DEFAULT_TRIALS, DEPTHS, PROFILES
+from sepnb.study.protocol import DEFAULT_TRIALS, DEPTHS, Protocol, parse_settings
 
 
 def add_cifar(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +67,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--trials", type=int, metavar="N", help="seeds for each network (default: 3; paper: 15)"
     )
-    parser.add_argument(
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--networks", nargs="+", metavar="NAME", help="the networks, such as cnn9")
+    which.add_argument(
         "--depths",
         type=int,
         nargs="+",
@@ -73,7 +77,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the networks, by their convolutions (default: all; controls: 4)",
     )
     parser.add_argument(
-        "--width", type=int, default=16, metavar="W", help="first block's channels (default: 16)"
+        "--width", type=int, metavar="W", help="first block's channels (default: 16)"
+    )
+    parser.add_argument(
+        "--set",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="FIELD=VALUE",
+        help=f"change the protocol: {', '.join(field.name for field in fields(Protocol))}",
     )
     add_cifar(parser)
     add_device(parser)
@@ -86,23 +98,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from sepnb.study import run_study
+    from sepnb.study.profiles import report, run_profile
 
     if not args.scheduler:
         mention_unusable_gpu(args.device)
     out = args.out or Path("runs") / args.profile
-    controls = args.profile == "controls"
-    for protocol in CONTROLS.values() if controls else [PROFILES[args.profile]]:
-        folder = out / protocol.name if controls else out
-        trials = run_study(
-            replace(protocol, width=args.width),
-            folder,
-            trials=DEFAULT_TRIALS[args.profile] if args.trials is None else args.trials,
-            depths=args.depths or (CONTROL_DEPTHS if controls else DEPTHS),
-            cifar=args.cifar,
-            jobs=args.jobs,
-            scheduler=args.scheduler,
-            device=args.device,
-        )
-        print(f"{len(trials)} trials in {folder}")
+    changes = ({} if args.width is None else {"width": args.width}) | parse_settings(args.set)
+    keys = ("trials", "depths", "networks", "cifar", "jobs", "scheduler", "device")
+    options = {key: getattr(args, key) for key in keys if getattr(args, key) is not None}
+    print(report(run_profile(args.profile, out, changes, **options)))
+    command = ["sepnb", "figures", str(Path("figures") / out.resolve().name), "--results", str(out)]
+    print(f"\nTo draw them: {shlex.join(command) if os.name == 'posix' else list2cmdline(command)}")
     return 0

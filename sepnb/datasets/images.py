@@ -3,16 +3,20 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Split = tuple[NDArray[np.uint8], NDArray[np.int64]]
+Split = tuple[NDArray[Any], NDArray[np.int64]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Images:
-    """Images of shape (N, channels, height, width) in 0 to 255, and labels that index `classes`."""
+    """Images of shape (N, channels, height, width), and labels that index `classes`.
+
+    The study's own images are bytes. A reader's samples are floats, and may have any shape.
+    """
 
     train: Split
     test: Split

@@ -15,8 +15,9 @@ from sepnb.plotting.layers import (
     plot_projection,
     plot_separability,
 )
-from sepnb.plotting.style import COLOURS, MARKERS
+from sepnb.plotting.style import COLOURS, MARKERS, plain
 from sepnb.results import Trial, geometry_table, layer_means, layer_table
+from sepnb.results.tables import network_label
 
 __all__ = [
     "changes_figure",
@@ -53,7 +54,7 @@ def projections_figure(trial: Trial) -> Figure:
 
 def overview_figure(trials: Trials) -> Figure:
     """The deepest network's projections at three layers, above its accuracy at every layer."""
-    profile = max(trials, key=lambda trial: (trial.depth, -trial.seed)).profile
+    profile = deepest_network(trials)[0].profile
     figure = plt.figure(figsize=(7, 5.8))
     grid = figure.add_gridspec(2, height_ratios=(5, 6))
     top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
@@ -62,7 +63,7 @@ def overview_figure(trials: Trials) -> Figure:
         plot_projection(ax, profile, position, profile.classes[:3])
     top.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     ax = bottom.subplots()
-    plot_separability(ax, _deepest(layer_table(trials)))
+    plot_separability(ax, _deepest(layer_table, trials))
     ax.legend(loc="lower right", bbox_to_anchor=(0.95, 0))
     return figure
 
@@ -74,9 +75,9 @@ def controls_figure(
     titles = {**SPLITS, "shuffled": "training, shuffled labels"}
     figure, axes = plt.subplots(1, len(columns), figsize=(7, 3.7), sharey=True, squeeze=False)
     for style, name in enumerate(names):
-        means = _deepest(layer_table(controls[name]))
+        means = _deepest(layer_table, controls[name])
         for ax, column in zip(axes.flat, columns, strict=True):
-            plot_means(ax, means, column, style, label=name.replace("-", " "))
+            plot_means(ax, means, column, style, label=plain(name.replace("-", " ")))
             ax.set_title(titles[column])
     axes[0, 0].set_ylabel("accuracy (%)")
     return _with_legend(figure)
@@ -84,7 +85,7 @@ def controls_figure(
 
 def distortion_figure(trials: Trials) -> Figure:
     """The deepest network's separability above its distortion of distances."""
-    means = _deepest(geometry_table(trials))
+    means = _deepest(geometry_table, trials)
     figure, (top, bottom) = plt.subplots(2, figsize=(7, 5.4), sharex=True)
     plot_separability(top, means)
     plot_means(bottom, means, "distortion", 2, label="from the input")
@@ -97,7 +98,7 @@ def distortion_figure(trials: Trials) -> Figure:
 
 def few_shot_figure(trials: Trials) -> Figure:
     """The deepest network's Hebb errors from ten examples, measured and predicted."""
-    means = _deepest(geometry_table(trials))
+    means = _deepest(geometry_table, trials)
     figure, (top, bottom) = plt.subplots(2, figsize=(7, 5.6), sharex=True, height_ratios=(3, 2))
     for style, column in enumerate(("measured", "anisotropic", "isotropic")):
         label = f"{column} model" if style else column
@@ -134,17 +135,23 @@ def pairs_figure(pairs: pd.DataFrame) -> Figure:
 
 
 def _by_network(trials: Trials, draw: Callable[[Axes, pd.DataFrame], None]) -> Figure:
-    networks = layer_means(layer_table(trials)).groupby("depth")
+    networks = layer_means(layer_table(trials)).groupby(["depth", "network"])
     height = 1.3 + 2.2 * len(networks)
     figure, axes = plt.subplots(len(networks), figsize=(7, height), sharey=True, squeeze=False)
-    for ax, (depth, means) in zip(axes.flat, networks, strict=True):
+    for ax, ((_, name), means) in zip(axes.flat, networks, strict=True):
         draw(ax, means)
-        ax.set_title(f"{depth}-layer network")
+        ax.set_title(plain(f"{network_label(name)} network"))
     return _with_legend(figure)
 
 
-def _deepest(table: pd.DataFrame) -> pd.DataFrame:
-    return layer_means(table[table["depth"] == table["depth"].max()])
+def deepest_network(trials: Trials) -> list[Trial]:
+    """The trials of the network with the most convolutions, by seed."""
+    name = max((trial.depth, trial.network) for trial in trials)[1]
+    return sorted((trial for trial in trials if trial.network == name), key=lambda t: t.seed)
+
+
+def _deepest(tabulate: Callable[[Trials], pd.DataFrame], trials: Trials) -> pd.DataFrame:
+    return layer_means(tabulate(deepest_network(trials)))
 
 
 def _with_legend(figure: Figure) -> Figure:

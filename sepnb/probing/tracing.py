@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
+
+from sepnb._hardware import seeded
 
 # These move or relabel numbers without changing what a linear probe can see.
 _COPIES = frozenset(
@@ -27,6 +29,8 @@ class Call:
     module: nn.Module | None = None
     #: Its steps were reported too, so its output repeats the last of them.
     composite: bool = False
+    #: Its first argument.
+    source: object = field(default=None, compare=False, repr=False)
 
 
 Visit = Callable[[Call, torch.Tensor | None], None]
@@ -68,7 +72,7 @@ class Tracer(TorchFunctionMode):
         self._muted -= _is_atomic(module)
         if not self._muted and (name or self._steps == before):
             op = type(module).__name__
-            self._report(name or op, op, module, self._steps > before, output)
+            self._report(name or op, op, module, self._steps > before, args, output)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -81,18 +85,19 @@ class Tracer(TorchFunctionMode):
         source = args[0] if args else None
         if output.is_floating_point() and (in_place or not _repeats(name, source, output)):
             op = name[3:-2] if in_place and name.startswith("__i") else name.strip("_")
-            self._report(f"{self._open[-1][0]}.{op}()".lstrip("."), op, None, False, output)
+            self._report(f"{self._open[-1][0]}.{op}()".lstrip("."), op, None, False, args, output)
         return output
 
     def _report(
-        self, name: str, op: str, module: nn.Module | None, composite: bool, output: Any
+        self, name: str, op: str, module: nn.Module | None, composite: bool, args: Any, output: Any
     ) -> None:
         self._steps += 1
         self._seen[name] += 1
         name += f"#{self._seen[name]}" if self._seen[name] > 1 else ""
         self._muted += 1
         whole = isinstance(output, torch.Tensor) and output.layout == torch.strided
-        self._visit(Call(name, op, module, composite), output if whole else _first_tensor(output))
+        call = Call(name, op, module, composite, args[0] if args else None)
+        self._visit(call, output if whole else _first_tensor(output))
         self._muted -= 1
 
 
@@ -138,16 +143,8 @@ def undisturbed(model: nn.Module, seed: int = 0) -> Iterator[None]:
     try:
         for module in modes:
             module.training = False
-        with torch.no_grad(), ExitStack() as stack:
-            # Only the model's own devices are touched: another GPU may not even start.
-            stack.callback(torch.set_rng_state, torch.get_rng_state())
-            torch.default_generator.manual_seed(seed)
-            for device in {x.device for x in chain(model.parameters(), model.buffers())}:
-                if device.type != "cpu":
-                    backend = torch.get_device_module(device)
-                    stack.callback(backend.set_rng_state, backend.get_rng_state(device), device)
-                    state = torch.Generator(device).manual_seed(seed).get_state()
-                    backend.set_rng_state(state, device)
+        devices = {x.device for x in chain(model.parameters(), model.buffers())}
+        with torch.no_grad(), seeded(seed, devices):
             yield
     finally:
         for module, mode in modes.items():

@@ -1,15 +1,18 @@
 """Profiles, stored trials and the rules that judge the papers' claims. Nothing here needs torch."""
 
-from sepnb.results.claims import Finding, judge_claims
+from sepnb.results.claims import Finding, claims_table, judge_claims
+from sepnb.results.pairs import load_pixel_pairs
 from sepnb.results.profile import Profile
 from sepnb.results.storage import data_dir
 from sepnb.results.summaries import compare_runs, geometry_table, layer_means, pair_table
-from sepnb.results.trials import Trial, count_trials, layer_table, load_controls, load_trials
+from sepnb.results.tables import count_trials, layer_table
+from sepnb.results.trials import Trial, load_controls, load_trials
 
 __all__ = [
     "Finding",
     "Profile",
     "Trial",
+    "claims_table",
     "compare_runs",
     "count_trials",
     "data_dir",
@@ -18,6 +21,7 @@ __all__ = [
     "layer_means",
     "layer_table",
     "load_controls",
+    "load_pixel_pairs",
     "load_trials",
     "pair_table",
 ]

@@ -12,6 +12,20 @@ from sepnb.results.trials import Trial
 
 #: The paper's approximation is "very good" for a curve if it is always within this many points.
 GOOD_APPROXIMATION = 1.0
+#: The claims about networks, in a few words.
+WORDS = {
+    "rise-train": "Training accuracy rises with depth",
+    "rise-test": "Test accuracy rises with depth",
+    "uneven": "The rise is not monotonic",
+    "conv-train": "Convolutions lower training accuracy",
+    "conv-test": "Convolutions lower test accuracy",
+    "relu-train": "Rectifiers raise training accuracy",
+    "relu-test": "Rectifiers raise test accuracy",
+    "swing": "The zigzag is larger in training",
+    "pool-train": "Pools lower training accuracy",
+    "pool-test": "Pools raise test accuracy",
+    "max-pool": "Max pools beat average pools",
+}
 
 
 @dataclass(frozen=True)
@@ -24,18 +38,28 @@ class Finding:
 
 
 def judge_claims(
-    trials: Sequence[Trial], controls: Mapping[str, Sequence[Trial]], pairs: pd.DataFrame
+    trials: Sequence[Trial],
+    controls: Mapping[str, Sequence[Trial]] | None = None,
+    pairs: pd.DataFrame | None = None,
 ) -> dict[str, Finding]:
     """Apply the rules of `sepnb.results.rules` to trials, their controls and the pixel pairs.
 
     The keys are ``rise``, ``conv``, ``relu`` and ``pool``, each followed by ``-train`` or
     ``-test``, then ``uneven``, ``swing``, ``max-pool``, ``pixels`` and ``approximation``.
+    A claim is undecided if its layers, its controls or the pairs are missing.
     """
     effects = layer_effects(trials)
-    paired = [controls.get(name) for name in ("baseline", "average-pool")]
+    paired = [(controls or {}).get(name) for name in ("baseline", "average-pool")]
     effects["max-pool"] = pooling_effects(paired[0], paired[1]) if paired[0] and paired[1] else []
     findings = {claim: _from_effects(found) for claim, found in effects.items()}
-    return {**findings, "pixels": _pixels(pairs), "approximation": _approximation()}
+    pixels = _from_effects([]) if pairs is None else _pixels(pairs)
+    return {**findings, "pixels": pixels, "approximation": _approximation()}
+
+
+def claims_table(findings: Mapping[str, Finding]) -> pd.DataFrame:
+    """The findings of `judge_claims` about networks: a verdict and its evidence for each claim."""
+    rows = {words: (findings[key].verdict, findings[key].evidence) for key, words in WORDS.items()}
+    return pd.DataFrame(rows, ["verdict", "evidence"]).T.rename_axis("claim")
 
 
 def _from_effects(effects: list[Effect]) -> Finding:
@@ -45,6 +69,8 @@ def _from_effects(effects: list[Effect]) -> Finding:
     least, most = ordered[0].text(), ordered[-1].text()
     held = sum(effect.supported for effect in effects)
     evidence = f"{held} of {len(effects)} effects hold; they run from {least} to {most} points"
+    if len(effects) == 1:
+        evidence = f"its one effect is {least} points"
     return Finding(judge(effects), evidence, tuple(effects))
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from sepnb.results.records import ProbeSettings
 from sepnb.results.storage import read_json, reading, write_json
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ class Profile:
     n_train: int
     n_test: int
     chance: float
-    settings: dict[str, Any]
+    settings: ProbeSettings
     skipped: tuple[str, ...] = ()
     scores: np.ndarray | None = field(default=None, compare=False)
     score_labels: np.ndarray | None = field(default=None, compare=False)

@@ -3,7 +3,8 @@
 A claim is a set of effects, each with a predicted sign. An effect is measured once in each trial,
 and is supported if its 95% t interval over the trials lies wholly on the predicted side of zero.
 The claim is replicated if every effect is supported, partly replicated if some are, and not
-replicated if none is. With fewer than two trials of a network it is undecided.
+replicated if none is. With fewer than two trials of a network, or with no layers of the kind that
+it speaks of, it is undecided.
 """
 
 from collections.abc import Sequence
@@ -14,8 +15,19 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from sepnb.results.trials import Trial, layer_table
+from sepnb.results.tables import layer_table, network_label
+from sepnb.results.trials import Trial
 
+#: The keys of the claims about layers.
+LAYER_CLAIMS = (
+    *(
+        f"{kind}-{split}"
+        for split in ("train", "test")
+        for kind in ("rise", "conv", "relu", "pool")
+    ),
+    "uneven",
+    "swing",
+)
 #: A fall in accuracy smaller than this many points does not count against monotonicity.
 NEGLIGIBLE = 1.0
 
@@ -84,19 +96,21 @@ def layer_effects(trials: Sequence[Trial]) -> dict[str, list[Effect]]:
 
     The first half of a network's layers of one kind, rounded down, are early. The rest are late.
     """
-    effects: dict[str, list[Effect]] = {}
+    effects: dict[str, list[Effect]] = {claim: [] for claim in LAYER_CLAIMS}
 
     def add(claim: str, name: str, sign: int, values: pd.Series) -> None:
-        effects.setdefault(claim, []).append(_effect(name, sign, values))
+        if values.notna().any():  # or else the network has no such layers
+            effects[claim].append(_effect(name, sign, values))
 
-    for depth, table in layer_table(trials).groupby("depth"):
-        network, runs = f"{depth}-layer", table.groupby("seed")
+    for (_, name), table in layer_table(trials).groupby(["depth", "network"]):
+        network, runs = network_label(name), table.groupby("seed")
         swing = {}
         for split in ("train", "test"):
             add(f"rise-{split}", network, +1, runs[split].last() - runs[split].first())
             change = table.pivot(index="seed", columns="position", values=f"{split}_change")
-            by_op = {op: change[rows["position"].unique()] for op, rows in table.groupby("op")}
             signs = {"conv": -1, "relu": +1, "pool": -1 if split == "train" else +1}
+            places = {op: table.loc[table["op"] == op, "position"].unique() for op in signs}
+            by_op = {op: change[place].dropna(axis="columns") for op, place in places.items()}
             for op, sign in signs.items():
                 half = by_op[op].shape[1] // 2
                 stages = {"early": by_op[op].iloc[:, :half], "late": by_op[op].iloc[:, half:]}
@@ -111,12 +125,12 @@ def layer_effects(trials: Sequence[Trial]) -> dict[str, list[Effect]]:
 def pooling_effects(maximum: Sequence[Trial], average: Sequence[Trial]) -> list[Effect]:
     """How much more each max pool raises test accuracy than an average pool, paired by seed."""
     gains = [
-        layer_table(trials).query("op == 'pool'").set_index(["depth", "layer", "seed"])
+        layer_table(trials).query("op == 'pool'").set_index(["network", "layer", "seed"])
         for trials in (maximum, average)
     ]
     excess = (gains[0]["test_change"] - gains[1]["test_change"]).dropna()
-    groups = excess.groupby(["depth", "layer"])
-    return [_effect(f"{depth}-layer, {layer}", +1, values) for (depth, layer), values in groups]
+    groups = excess.groupby(["network", "layer"])
+    return [_effect(f"{network_label(name)}, {layer}", +1, x) for (name, layer), x in groups]
 
 
 def _effect(name: str, sign: int, values: pd.Series) -> Effect:

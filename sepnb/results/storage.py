@@ -4,13 +4,16 @@ import json
 import os
 import platform
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from sepnb import __version__
+from sepnb._version import __version__
+from sepnb.results.records import Machine
+
+Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def data_dir() -> Path:
@@ -19,14 +22,22 @@ def data_dir() -> Path:
     return package / "_data" if (package / "_data").is_dir() else package.parent / "data"
 
 
+def record_files(folder: Path) -> list[Path]:
+    """The JSON files in `folder`, without the hidden ones that file managers leave."""
+    return sorted(folder.glob("[!.]*.json"))
+
+
 def write_json(path: Path, content: Any) -> None:
+    write_whole(path, (json.dumps(content, allow_nan=False, separators=(",", ":")) + "\n").encode())
+
+
+def write_whole(path: Path, content: bytes) -> None:
     """Write atomically: after a crash the file is whole or absent."""
-    text = json.dumps(content, allow_nan=False, separators=(",", ":")) + "\n"
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("w", encoding="utf-8") as file:
-            file.write(text)
+        with partial.open("wb") as file:
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -35,19 +46,32 @@ def write_json(path: Path, content: Any) -> None:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path, *faults: type[Exception]) -> Iterator[None]:
     """Blame the file for any fault in its contents."""
+    faults += (KeyError, TypeError, ValueError, AttributeError)
     try:
         yield
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except faults as error:
         cause = f"{type(error).__name__}: {error}"
         raise ValueError(f"{path} is corrupt ({cause}). Restore it or move it away.") from error
 
 
-def read_json(path: Path, kind: str, newest: int) -> dict[str, Any]:
-    """Read a file whose ``format`` is `kind` and whose ``version`` is at most `newest`."""
+def read_json(
+    path: Path, kind: str, newest: int, upgrades: Sequence[Upgrade] = ()
+) -> dict[str, Any]:
+    """Read a file through `check_format`."""
     with reading(path):
         content = json.loads(path.read_bytes())
+    return check_format(content, path, kind, newest, upgrades)
+
+
+def check_format(
+    content: Any, path: Path, kind: str, newest: int, upgrades: Sequence[Upgrade] = ()
+) -> dict[str, Any]:
+    """`content` without its ``format``, which must be `kind`, brought up to version `newest`.
+
+    `upgrades` turn version 1 into version 2, that into version 3, and so on.
+    """
     if not isinstance(content, dict) or content.pop("format", None) != kind:
         raise ValueError(f"{path} is not a {kind} file. Move it away.")
     with reading(path):
@@ -57,14 +81,23 @@ def read_json(path: Path, kind: str, newest: int) -> dict[str, Any]:
             f"{path} has format version {found}, and this sepnb reads up to version {newest}. "
             "Upgrade sepnb."
         )
+    with reading(path):
+        for upgrade in upgrades[found - 1 :]:
+            content = upgrade(content)
     return content
 
 
-def environment() -> dict[str, str]:
+def environment() -> Machine:
     """The processor and the versions that a measurement depends on."""
     processor = platform.processor() or platform.machine()
     if (cpuinfo := Path("/proc/cpuinfo")).exists():
         names = [line for line in cpuinfo.read_text().splitlines() if line.startswith("model name")]
         processor = names[0].partition(":")[2].strip() if names else processor
-    packages = {"sepnb": __version__} | {x: version(x) for x in ("numpy", "scipy", "torch")}
-    return {"processor": processor, "python": platform.python_version(), **packages}
+    return Machine(
+        processor=processor,
+        python=platform.python_version(),
+        sepnb=__version__,
+        numpy=version("numpy"),
+        scipy=version("scipy"),
+        torch=version("torch"),
+    )

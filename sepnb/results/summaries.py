@@ -8,11 +8,12 @@ from scipy.special import ndtr
 
 from sepnb.hebb import hebb_risk_approx
 from sepnb.results.rules import half_width
-from sepnb.results.trials import Trial, layer_table
+from sepnb.results.tables import layer_table
+from sepnb.results.trials import Trial
 
 #: A re-run reproduces a trial if no layer's accuracy moves by more than this many points.
 TOLERANCE = 2.0
-_LAYER = ["depth", "position", "layer", "op", "features"]
+_LAYER = ["depth", "network", "position", "layer", "op", "features"]
 
 
 def layer_means(table: pd.DataFrame) -> pd.DataFrame:
@@ -20,7 +21,7 @@ def layer_means(table: pd.DataFrame) -> pd.DataFrame:
 
     Each column gains a twin, ending in ``_error``, with half the width of its 95% interval.
     """
-    groups = table.drop(columns="seed").groupby(_LAYER)
+    groups = table.drop(columns="seed").groupby([key for key in _LAYER if key in table])
     return groups.mean().join(groups.agg(half_width).add_suffix("_error")).reset_index()
 
 
@@ -32,6 +33,7 @@ def pair_table(trials: Sequence[Trial], shots: int = 10) -> pd.DataFrame:
     ``isotropic`` is the paper's prediction of it, and ``anisotropic`` the same argument's with the
     measured covariance.
     """
+    trials = _with_geometry(trials)
     rows = layer_table(trials)[[*_LAYER, "seed"]]
     pairs = pd.DataFrame(layer["pairs"] for trial in trials for layer in trial.geometry)
     if f"error_{shots}" not in pairs:
@@ -54,16 +56,30 @@ def geometry_table(trials: Sequence[Trial], shots: int = 10) -> pd.DataFrame:
     a mere change of scale. ``distortion`` is from the input, ``step_distortion`` from the layer
     before.
     """
+    trials = _with_geometry(trials)
     pairs = pair_table(trials, shots).drop(columns=[*_LAYER, "seed"]).groupby(level=0).mean()
     table = layer_table(trials).join(pairs)
+    layers = pd.DataFrame(layer for trial in trials for layer in trial.geometry)
     for name, key in (("distortion", "from_input"), ("step_distortion", "from_previous")):
-        low, _, high = np.transpose([layer[key] for trial in trials for layer in trial.geometry])
-        table[name] = high / low
+        low, _, high = np.transpose(layers[key].tolist())
+        table[name] = high / np.where(low > 0, low, np.nan)  # a layer may merge many samples
     return table
 
 
+def _with_geometry(trials: Sequence[Trial]) -> list[Trial]:
+    if not (measured := [trial for trial in trials if trial.geometry]):
+        raise ValueError("these trials hold no Hebb errors and no distortions")
+    return measured
+
+
 def compare_runs(stored: Sequence[Trial], rerun: Sequence[Trial]) -> pd.DataFrame:
-    """For each trial in both: the largest change of any layer's accuracy, in points."""
-    both = layer_table([*stored, *rerun]).groupby(["depth", "seed", "position"])[["train", "test"]]
-    gaps = (both.max() - both.min())[both.size() == 2].groupby(["depth", "seed"]).max()
+    """For each trial in both: the largest change of any layer's accuracy, in points.
+
+    The index is the depth and the seed, and also the network where two have the same depth.
+    """
+    table, trial = layer_table([*stored, *rerun]), ["depth", "seed"]
+    if table["network"].nunique() > table["depth"].nunique():
+        trial.append("network")
+    both = table.groupby([*trial, "position"])[["train", "test"]]
+    gaps = (both.max() - both.min())[both.size() == 2].groupby(trial).max()
     return gaps.assign(reproduced=gaps.max(axis=1) <= TOLERANCE)

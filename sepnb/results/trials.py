@@ -1,17 +1,16 @@
 """One trial of the CNN experiment, and folders of them."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, get_origin
-
-import pandas as pd
+from typing import Any, get_origin, is_typeddict
 
 from sepnb.results.profile import Profile
-from sepnb.results.storage import data_dir, read_json, reading, write_json
+from sepnb.results.records import Environment, LayerGeometry, ProtocolRecord, RecipeRecord, Seconds
+from sepnb.results.storage import data_dir, read_json, reading, record_files, write_json
 
-FORMAT, VERSION = "sepnb-trial", 1
+FORMAT, VERSION = "sepnb-trial", 2
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,46 +38,90 @@ class Trial:
     seconds
         The time on the ``wall`` clock, and the processor time to ``train``, ``probe`` and
         ``measure``. On a GPU all four are wall times, with the wait for other trials on the card.
+    network
+        The network's name. The default is ``cnn`` and the depth.
+    recipe
+        The fields of the `sepnb.study.Recipe` that trained it, and ``mirror``.
+    branches
+        The layers whose input is not the layer before them, such as those on a shortcut.
+    architecture
+        A digest of the network's modules and steps.
     """
 
-    protocol: dict[str, Any]
+    protocol: ProtocolRecord
     depth: int
     seed: int
     data_digest: str
     accuracy: float
     profile: Profile
-    geometry: list[dict[str, Any]]
-    environment: dict[str, str]
-    seconds: dict[str, float]
+    geometry: list[LayerGeometry]
+    environment: Environment
+    seconds: Seconds
+    network: str = ""
+    recipe: RecipeRecord = field(default_factory=RecipeRecord)
+    branches: list[str] = field(default_factory=list)
+    architecture: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.network:
+            object.__setattr__(self, "network", f"cnn{self.depth}")
+
+    def conditions(self) -> dict[str, object]:
+        """Everything that trials must share to be averaged."""
+        return conditions(self.protocol, self.recipe, self.data_digest)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write the trial into `folder`, atomically, and return its path."""
-        path = Path(folder) / f"cnn{self.depth}-seed{self.seed:02d}.json"
-        content = {field.name: getattr(self, field.name) for field in fields(self)}
-        content["profile"] = self.profile._to_json()
+        path = Path(folder) / f"{self.network}-seed{self.seed:02d}.json"
+        content = vars(self) | {"profile": self.profile._to_json()}
         write_json(path, {"format": FORMAT, "version": VERSION, **content})
         return path
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Trial":
         """Read one file. A corrupt or newer one raises a `ValueError` that names it."""
-        content = read_json(Path(path), FORMAT, VERSION)
+        content = read_json(Path(path), FORMAT, VERSION, [_from_version_1])
         with reading(Path(path)):
-            for field in fields(cls):
-                kind = dict if field.name == "profile" else get_origin(field.type) or field.type
-                if not isinstance(content[field.name], kind):  # type: ignore[arg-type]
-                    raise TypeError(f"{field.name} has the wrong type")
+            for each in fields(cls):
+                nested = each.type is Profile or is_typeddict(each.type)
+                kind: Any = dict if nested else get_origin(each.type) or each.type
+                if not isinstance(content[each.name], kind):
+                    raise TypeError(f"{each.name} has the wrong type")
             return cls(**{**content, "profile": Profile._from_json(content["profile"])})
 
     def __repr__(self) -> str:
+        own = "" if self.network == f"cnn{self.depth}" else f"network={self.network!r}, "
         return (
-            f"Trial({self.protocol['name']!r}, depth={self.depth}, seed={self.seed}, "
+            f"Trial({self.protocol['name']!r}, {own}depth={self.depth}, seed={self.seed}, "
             f"accuracy={self.accuracy:.4f})"
         )
 
 
+def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 knew three networks and two recipes, and did not write the recipes down."""
+    protocol = content["protocol"]
+    rate, momentum, decay = {"muon": (0.03, 0.8, 0.03), "sgd": (0.06, 0.9, 5e-4)}[
+        protocol["optimiser"]
+    ]
+    recipe = RecipeRecord(
+        method=protocol["optimiser"],
+        rate=rate,
+        momentum=momentum,
+        weight_decay=decay,
+        adam_rate=0.005,
+        newton_steps=3,
+        batch=128,
+        label_smoothing=0.1,
+        warm_up=0.05,
+        mirror=protocol["data"] == "cifar10",
+    )
+    protocol = protocol | {"geometry": bool(content["geometry"])}
+    added = {"network": "", "recipe": recipe, "branches": [], "architecture": ""}
+    return content | added | {"protocol": protocol}
+
+
 def load_trials(folder: str | os.PathLike[str] | None = None) -> list[Trial]:
-    """Every trial in `folder`, by depth and then seed. The default is the stored replication.
+    """Every trial in `folder`, by depth, network and seed. The default is the stored replication.
 
     Raises
     ------
@@ -87,16 +130,16 @@ def load_trials(folder: str | os.PathLike[str] | None = None) -> list[Trial]:
         trials differ in protocol or data. The message names the files.
     """
     folder = data_dir() / "paper" if folder is None else Path(folder)
-    found: dict[tuple[int, int], tuple[Path, Trial]] = {}
-    for path in trial_files(folder):
+    found: dict[tuple[int, str, int], tuple[Path, Trial]] = {}
+    for path in record_files(folder):
         trial = Trial.load(path)
         first_path, first = next(iter(found.values()), (path, trial))
-        if change := difference(first, trial.protocol, trial.data_digest):
+        if change := "; ".join(differences(first.conditions(), trial.conditions()).values()):
             raise ValueError(
                 f"{first_path} and {path} follow different protocols ({change}). "
                 "Keep each protocol in a folder of its own."
             )
-        twin, _ = found.setdefault((trial.depth, trial.seed), (path, trial))
+        twin, _ = found.setdefault((trial.depth, trial.network, trial.seed), (path, trial))
         if twin != path:
             raise ValueError(f"{twin} and {path} hold the same trial. Move one away.")
     if not found:
@@ -107,55 +150,20 @@ def load_trials(folder: str | os.PathLike[str] | None = None) -> list[Trial]:
 def load_controls(folder: str | os.PathLike[str] | None = None) -> dict[str, list[Trial]]:
     """The trials in each subfolder of `folder`. The default is the stored controls."""
     folder = data_dir() / "controls" if folder is None else Path(folder)
-    return {sub.name: load_trials(sub) for sub in sorted(folder.glob("*/")) if trial_files(sub)}
+    return {sub.name: load_trials(sub) for sub in sorted(folder.glob("*/")) if record_files(sub)}
 
 
-def trial_files(folder: Path) -> list[Path]:
-    """The JSON files in `folder`, without the hidden ones that file managers leave."""
-    return sorted(folder.glob("[!.]*.json"))
-
-
-def difference(trial: Trial, protocol: dict[str, Any], data_digest: str) -> str:
-    """How `trial` departs from a protocol and its data, in words; empty if it does not."""
-    old = {**trial.protocol, "data digest": trial.data_digest}
-    new = {**protocol, "data digest": data_digest}
-    changed = sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
-    return "; ".join(f"{key}: {old.get(key)} against {new.get(key)}" for key in changed)
-
-
-def layer_table(trials: Iterable[Trial]) -> pd.DataFrame:
-    """A row for each layer of each trial, with accuracies in per cent and changes in points.
-
-    The columns are depth, seed, position, layer, op, features, train, test, shuffled,
-    train_change, test_change and late_gain. A change is from the layer before.
-    """
-    trials = list(trials)
-    for trial in trials:
-        if change := difference(trials[0], trial.protocol, trial.data_digest):
-            raise ValueError(f"the trials follow different protocols ({change})")
-    table = pd.DataFrame(
-        {
-            "depth": trial.depth,
-            "seed": trial.seed,
-            "position": position,
-            "layer": row.layer,
-            "op": row.layer.rstrip("0123456789"),
-            "features": row.features,
-            "train": row.train_accuracy,
-            "test": row.test_accuracy,
-            "shuffled": row.shuffled_accuracy,
-            "late_gain": row.late_gain,
-        }
-        for trial in trials
-        for position, row in enumerate(trial.profile.layers)
+def conditions(protocol: ProtocolRecord, recipe: RecipeRecord, digest: str) -> dict[str, object]:
+    """What decides a trial's accuracies, other than its network and seed."""
+    settings = {key: value for key, value in protocol.items() if key != "geometry"}
+    return (
+        settings
+        | {f"recipe {key}": value for key, value in recipe.items()}
+        | {"data digest": digest}
     )
-    fractions = ["train", "test", "shuffled", "late_gain"]
-    table[fractions] = 100 * table[fractions].astype(float)
-    changes = table.groupby(["depth", "seed"])[["train", "test"]].diff()
-    return table.join(changes.add_suffix("_change"))
 
 
-def count_trials(trials: Sequence[Trial]) -> str:
-    """Words for a caption, such as "one trial" or "14 or 15 trials", counted for each network."""
-    counts = sorted(set(pd.Series([trial.depth for trial in trials]).value_counts()))
-    return "one trial" if counts == [1] else f"{' or '.join(map(str, counts))} trials"
+def differences(old: Mapping[str, object], new: Mapping[str, object]) -> dict[str, str]:
+    """The keys whose values differ, each with a few words that say how."""
+    changed = sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
+    return {key: f"{key}: {old.get(key)} against {new.get(key)}" for key in changed}

@@ -4,10 +4,11 @@ import os
 from itertools import product
 
 from sepnb._hardware import best_device, gpu_fault
-from sepnb.results.trials import Trial, load_trials, trial_files
+from sepnb.results.storage import record_files
+from sepnb.results.trials import Trial, load_trials
+from sepnb.study.data import DATASETS
 from sepnb.study.measurements import MEASUREMENTS, Options
 from sepnb.study.protocol import DEFAULT_TRIALS, DEPTHS, MAX_TRIALS, PROFILES
-from sepnb.study.trial import load_images
 
 _PAPER = MEASUREMENTS["paper"]
 
@@ -55,7 +56,7 @@ def _profile() -> str:
 def _finished() -> list[Trial]:
     """The re-run's trials, or none if any is missing."""
     folder, wanted = _PAPER.folder, list(product(DEPTHS, range(seeds_wanted())))
-    found = {(t.depth, t.seed): t for t in load_trials(folder)} if trial_files(folder) else {}
+    found = {(t.depth, t.seed): t for t in load_trials(folder)} if record_files(folder) else {}
     return [found[key] for key in wanted] if found.keys() >= set(wanted) else []
 
 
@@ -66,7 +67,7 @@ def _obstacle() -> str:
             return f"torch cannot use the GPU ({fault})"
         return "re-running them takes hours without CUDA (make paper does it)"
     try:
-        load_images("cifar10", None)
+        DATASETS["cifar10"].images(None)
     except ValueError:
         if os.environ.get("SEPNB_CIFAR"):
             raise

@@ -8,19 +8,15 @@ from typing import Any
 
 import pandas as pd
 
-from sepnb.results import Profile, Trial, data_dir, load_trials
+from sepnb.results import Profile, Trial, data_dir, load_pixel_pairs, load_trials
+from sepnb.results.pairs import PixelPair
+from sepnb.results.storage import record_files
 from sepnb.results.summaries import TOLERANCE
 from sepnb.study.fingerprint import PACKAGE, fingerprint
-from sepnb.study.pixels import decide_pixel_pairs, load_pixel_pairs, read_pixel_pair
+from sepnb.study.pixels import decide_pixel_pairs
 from sepnb.study.pretrained import probe_pretrained
-from sepnb.study.protocol import (
-    BLOCKS,
-    CONTROL_DEPTHS,
-    CONTROLS,
-    DEFAULT_TRIALS,
-    PROFILES,
-    Protocol,
-)
+from sepnb.study.protocol import CONTROL_DEPTHS, CONTROLS, DEFAULT_TRIALS, PROFILES, Protocol
+from sepnb.study.recipes import RECIPES
 from sepnb.study.running import run_study
 
 
@@ -71,7 +67,7 @@ class Measurement:
         return self._outcomes(self.folder)
 
     def _outcomes(self, folder: Path) -> dict[str, Outcome]:
-        return {path.name: self.read(path) for path in sorted(folder.glob("[!.]*.json"))}
+        return {path.name: self.read(path) for path in record_files(folder)}
 
 
 def _accuracies(profile: Profile) -> dict[tuple[str, str], float]:
@@ -81,7 +77,7 @@ def _accuracies(profile: Profile) -> dict[tuple[str, str], float]:
 
 def _read_trial(path: Path) -> Outcome:
     trial = Trial.load(path)
-    seconds = sum(trial.seconds[stage] for stage in ("train", "probe", "measure"))
+    seconds = trial.seconds["train"] + trial.seconds["probe"] + trial.seconds["measure"]
     return Outcome(seconds, trial.seed, _accuracies(trial.profile))
 
 
@@ -91,20 +87,24 @@ def _read_profile(path: Path) -> Outcome:
 
 
 def _read_pair(path: Path) -> Outcome:
-    record, verdict = read_pixel_pair(path)
-    return Outcome(record["seconds"], verdict=(verdict.separable, verdict.exact))
+    pair = PixelPair.load(path)
+    return Outcome(pair.seconds, verdict=(pair.verdict.separable, pair.verdict.exact))
 
 
 _IMAGES = ("datasets/cifar.py", "datasets/images.py")
 _PROBES = (*_IMAGES, "_hardware.py", "probing/*.py")
-_TRIAL = (*_PROBES, *(f"study/{name}.py" for name in ("networks", "training", "measures", "trial")))
+_TRIAL = (
+    *_PROBES,
+    *(f"study/{name}.py" for name in ("data", "networks", "training", "measures", "trial")),
+)
 
 
 def _trials(name: str, protocol: Protocol, **fixed: Any) -> Measurement:
     def run(out: Path, options: Options) -> list[Trial]:
         return run_study(protocol, out, **(vars(options) | fixed))
 
-    return Measurement(name, run, _read_trial, _TRIAL, (protocol, BLOCKS), parallel=True)
+    settings = (protocol, RECIPES[protocol.optimiser])
+    return Measurement(name, run, _read_trial, _TRIAL, settings, parallel=True)
 
 
 #: ``reruns/conda`` has no entry: it is a trial of ``paper`` on other software, as any re-run is.
@@ -113,6 +113,7 @@ MEASUREMENTS = {
     for each in (
         _trials("paper", PROFILES["paper"]),
         *(_trials(f"controls/{c.name}", c, depths=CONTROL_DEPTHS) for c in CONTROLS.values()),
+        _trials("networks", PROFILES["paper"], trials=1, precision="float32"),
         _trials("reruns/float32", PROFILES["paper"], trials=1, depths=[4], precision="float32"),
         Measurement(
             "pixel-pairs",
@@ -164,5 +165,6 @@ def newest_results() -> tuple[list[Trial], dict[str, list[Trial]], pd.DataFrame]
     def folder(name: str) -> Path:
         return MEASUREMENTS[name].folder if MEASUREMENTS[name].rerun() else data_dir() / name
 
-    controls = {name: load_trials(folder(f"controls/{name}")) for name in CONTROLS}
+    folders = {name: folder(f"controls/{name}") for name in CONTROLS}
+    controls = {name: load_trials(path) for name, path in folders.items() if record_files(path)}
     return load_trials(folder("paper")), controls, load_pixel_pairs(folder("pixel-pairs"))

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
 from sepnb.probing.taps import Taps
+from sepnb.results.records import LayerGeometry
 
-PER_CLASS = 100
+#: The test images of each class that are used, and the fewest that will do.
+PER_CLASS, LEAST_PER_CLASS = 100, 30
+MAX_CLASSES = 20
 SHOTS = (10, 50)
 DRAWS = 40
 QUANTILES = (0.05, 0.5, 0.95)
@@ -24,12 +26,19 @@ def measure_geometry(
     labels: torch.Tensor,
     *,
     seed: int,
-) -> list[dict[str, Any]]:
-    """Distortion and Hebb statistics for each layer, on `PER_CLASS` random images of each class."""
+) -> list[LayerGeometry]:
+    """Distortion and Hebb statistics for each layer, on equally many images of each class.
+
+    The result is empty if there are too many classes, or too few images of one.
+    """
     rng = np.random.default_rng(seed)
     y = labels.cpu().numpy()
+    sizes = np.unique(y, return_counts=True)[1]
+    if not 2 <= len(sizes) <= MAX_CLASSES or sizes.min() < LEAST_PER_CLASS:
+        return []
+    size = min(PER_CLASS, sizes.min())
     rows = np.concatenate(
-        [rng.choice(np.flatnonzero(y == label), PER_CLASS, replace=False) for label in np.unique(y)]
+        [rng.choice(np.flatnonzero(y == label), size, replace=False) for label in np.unique(y)]
     )
     grams = gram_matrices(Taps(network, {0: images[:1]}, layers, max_features=2**31), images[rows])
     return [

@@ -17,6 +17,7 @@ from sepnb.datasets.images import Split
 from sepnb.probing import probe_layers
 from sepnb.results import Profile
 from sepnb.results.storage import environment
+from sepnb.study.runner import Work, run
 
 MODELS = {"resnet18": "timm/resnet18.a1_in1k", "dinov2": "facebook/dinov2-small"}
 SUBSETS, N_TRAIN, N_TEST = 3, 2000, 1000
@@ -28,31 +29,54 @@ MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 def probe_pretrained(cifar: Path | None, out: Path, *, device: Device | None = None) -> None:
     """Write a profile of each model on each of three disjoint subsets. Finished ones are kept."""
     device, data = best_device(device), load_cifar10(cifar)
-    for name in MODELS:
-        model = None
-        for subset in range(SUBSETS):
-            path = out / f"{name}-subset{subset}.json"
-            if path.exists():
-                Profile.load(path)  # names a corrupt file
-                continue
-            model = model or load_model(name).to(device, fast_dtype(device))
-            train, test = _subset(data.train, subset, N_TRAIN), _subset(data.test, subset, N_TEST)
-            start = clock(device)
-            with (
-                strict_arithmetic(),
-                warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-            ):
-                profile = probe_layers(model, train, test, max_features=MAX_FEATURES, progress=True)
-            provenance = {
-                "model": MODELS[name],
-                "data_digest": data.digest,
-                **describe(device, fast_dtype(device)),
-                "seconds": round(clock(device) - start, 1),
-                **environment(),
-            }
-            replace(profile, classes=data.classes, settings=profile.settings | provenance).save(
-                path
-            )
+    dtype = fast_dtype(device)
+    keys = {
+        f"{name}-subset{subset}.json": (name, subset)
+        for name in MODELS
+        for subset in range(SUBSETS)
+    }
+
+    def finished(folder: Path) -> list[str]:
+        files = [file for file in keys if (folder / file).exists()]
+        for file in files:
+            if Profile.load(folder / file).settings.get("data_digest") != data.digest:
+                raise ValueError(f"{folder / file} was computed from other images. Move it away.")
+        return files
+
+    def probe(file: str, progress: bool) -> tuple[str, Profile]:
+        name, subset = keys[file]
+        model = load_model(name).to(device, dtype)
+        train, test = _subset(data.train, subset, N_TRAIN), _subset(data.test, subset, N_TEST)
+        start = clock(device)
+        with (
+            strict_arithmetic(),
+            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        ):
+            profile = probe_layers(model, train, test, max_features=MAX_FEATURES, progress=progress)
+        settings: Any = {
+            **profile.settings,
+            "model": MODELS[name],
+            "data_digest": data.digest,
+            "seconds": round(clock(device) - start, 1),
+            **describe(device, dtype),
+            **environment(),
+        }
+        return file, replace(profile, classes=data.classes, settings=settings)
+
+    def save(record: tuple[str, Profile], folder: Path) -> str:
+        record[1].save(folder / record[0])
+        return record[0]
+
+    work = Work(
+        name="pretrained",
+        unit="profile",
+        identity=("pretrained", data.digest),
+        keys=list(keys),
+        finished=finished,
+        compute=probe,
+        save=save,
+    )
+    run(work, Path(out))
 
 
 def load_model(name: str) -> nn.Module:

@@ -1,11 +1,22 @@
-"""Every choice that a trial depends on, other than its depth and seed."""
+"""Every choice that a trial depends on, other than its network and seed."""
 
+import json
+import math
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from types import NoneType
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args, get_type_hints
 
-#: The convolutions in each block, for each depth. A 2×2 pool follows every block.
-BLOCKS = {4: (2, 2), 6: (2, 2, 2), 9: (3, 3, 3)}
-DEPTHS = tuple(BLOCKS)
+from sepnb.study.data import DATASETS, OWN
+from sepnb.study.recipes import RECIPES
+
+if TYPE_CHECKING:
+    from sepnb.results.records import ProtocolRecord
+
+#: The convolutions in the paper's three networks.
+DEPTHS = (4, 6, 9)
+Pool = Literal["max", "average"]
 MAX_WIDTH = 512
 MAX_TRIALS = 10_000
 
@@ -19,7 +30,7 @@ class Protocol:
     name
         A label for figures and progress bars.
     data
-        ``"cifar10"`` or ``"digits"``. Only CIFAR-10 is mirrored in training.
+        A key of `DATASETS`: ``"cifar10"``, which is mirrored in training, or ``"digits"``.
     n_train
         Use this many training images, the same ones in every trial. None means all.
     width
@@ -29,13 +40,16 @@ class Protocol:
     epochs
         Passes of training. With 0 the network keeps its random weights.
     optimiser
-        ``"muon"`` or ``"sgd"``.
+        A key of `RECIPES`: ``"muon"`` or ``"sgd"``.
     probe_epochs
         The budget of the probes, in passes over the training set.
     project
         Project every layer at random to this many features before probing it.
     shuffled
         Also fit probes to shuffled labels.
+    geometry
+        Also measure each layer's distortion and Hebb statistics, and keep seed 0's scores for the
+        projections. The first two need at most 20 classes, with 30 test samples in each.
 
     Examples
     --------
@@ -48,18 +62,19 @@ class Protocol:
     data: str = "cifar10"
     n_train: int | None = None
     width: int = 16
-    pool: str = "max"
+    pool: Pool = "max"
     epochs: int = 4
     optimiser: str = "muon"
     probe_epochs: float = 4
     project: int | None = None
     shuffled: bool = False
+    geometry: bool = True
 
     def __post_init__(self) -> None:
         choices = {
-            "data": ("cifar10", "digits"),
-            "pool": ("max", "average"),
-            "optimiser": ("muon", "sgd"),
+            "data": (*DATASETS, OWN),
+            "pool": get_args(Pool),
+            "optimiser": tuple(RECIPES),
         }
         for key, allowed in choices.items():
             if getattr(self, key) not in allowed:
@@ -69,12 +84,38 @@ class Protocol:
         for key, least in {"epochs": 0, "n_train": 128, "project": 1}.items():
             if (value := getattr(self, key)) is not None and value < least:
                 raise ValueError(f"{key} must be at least {least}, got {value}")
-        if not self.probe_epochs > 0:
+        if not 0 < self.probe_epochs < math.inf:
             raise ValueError(f"probe_epochs must be positive, got {self.probe_epochs}")
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> "ProtocolRecord":
         """The fields, as a trial stores them."""
-        return asdict(self)
+        return cast("ProtocolRecord", asdict(self))
+
+
+def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
+    """Fields of a `Protocol` from text such as ``pool=average``.
+
+    Examples
+    --------
+    >>> parse_settings(["probe-epochs=0.5", "project=none", "shuffled=True", "name=7"])
+    {'probe_epochs': 0.5, 'project': None, 'shuffled': True, 'name': '7'}
+    """
+    hints = get_type_hints(Protocol)
+    found: dict[str, Any] = {}
+    kinds = {int: "a whole number", float: "a number", bool: "true or false", NoneType: "none"}
+    for setting in settings:
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        key = key.replace("-", "_")
+        if key not in hints or not equals:
+            raise ValueError(f"{setting!r} must be FIELD=VALUE. The fields: {', '.join(hints)}.")
+        found[key] = text
+        if allowed := [kind for kind in get_args(hints[key]) or [hints[key]] if kind in kinds]:
+            with suppress(ValueError):
+                found[key] = json.loads(text.lower().replace("none", "null"))
+            if type(found[key]) not in allowed + [int] * (float in allowed):
+                words = " or ".join(kinds[kind] for kind in allowed)
+                raise ValueError(f"{key} must be {words}, got {text!r}")
+    return found
 
 
 #: ``quick`` needs no download and runs in every build. ``paper`` uses all of CIFAR-10.
@@ -84,7 +125,7 @@ PROFILES = {
 }
 DEFAULT_TRIALS = {"quick": 3, "paper": 15, "controls": 3}
 
-_BASELINE = Protocol(name="baseline", n_train=20_000)
+_BASELINE = Protocol(name="baseline", n_train=20_000, geometry=False)
 #: Each control changes one thing in the baseline. They run on the 4-layer network.
 CONTROLS = {
     name: replace(_BASELINE, name=name, **change)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import torch
 
 from sepnb._hardware import fast_dtype, find_devices
+from sepnb.study.cards import default_jobs
 from sepnb.study.measurements import MEASUREMENTS, Measurement, Options
 from sepnb.study.protocol import PROFILES
-from sepnb.study.workers import default_jobs
 
 
 def select(names: Sequence[str] | None) -> list[Measurement]:

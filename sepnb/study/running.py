@@ -1,21 +1,21 @@
-"""Run many trials as independent jobs, and keep each as it finishes."""
+"""The CNN study as work for the runner: every seed of every network."""
 
-import hashlib
 import os
-import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-
-from filelock import FileLock, Timeout
-from tqdm import tqdm
+from typing import Any
 
 from sepnb._hardware import Device, check_device_name, find_devices
-from sepnb.results.trials import Trial, difference, load_trials, trial_files
+from sepnb.results.storage import record_files, write_whole
+from sepnb.results.tables import network_label
+from sepnb.results.trials import Trial, conditions, differences, load_trials
+from sepnb.study.cards import default_jobs, least_busy
+from sepnb.study.networks import NETWORKS, Builder, Network, choose_networks
 from sepnb.study.protocol import DEPTHS, MAX_TRIALS, Protocol
-from sepnb.study.trial import load_images, run_trial
-from sepnb.study.workers import default_jobs, least_busy, on_cluster, on_this_machine
+from sepnb.study.runner import Work, run
+from sepnb.study.trial import Setup, conduct, inspect_network
+from sepnb.study.weights import weights_path
 
 Folder = str | os.PathLike[str]
 
@@ -24,8 +24,10 @@ def run_study(
     protocol: Protocol,
     out: Folder,
     *,
-    trials: int,
+    trials: int = 3,
     depths: Sequence[int] = DEPTHS,
+    networks: Mapping[str, Builder] | Iterable[str] | None = None,
+    data: tuple[tuple[Any, Any], tuple[Any, Any]] | None = None,
     cifar: Folder | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -36,7 +38,8 @@ def run_study(
     """Run seeds 0 to ``trials - 1`` of each network, and return those trials.
 
     Each trial is written to `out` as it finishes, and those already there are not run again. A
-    trial uses one thread, so its result does not depend on the number of workers.
+    trial uses one thread, so its result does not depend on the number of workers. Seed 0 also
+    leaves its weights, for `load_network`.
 
     Parameters
     ----------
@@ -44,6 +47,13 @@ def run_study(
         What to run, and a folder that holds no other protocol's trials.
     trials, depths
         The number of seeds, at most 10,000, and the networks' numbers of convolutions.
+    networks
+        In place of `depths`: names from `NETWORKS`, or a dictionary of your own functions
+        ``build(shape, classes)``. Each returns a new module that gives class scores for samples of
+        that shape. Every step of it but the last is probed.
+    data
+        In place of the protocol's data: ``(train, test)``, each ``(X, y)``. Samples have their
+        channels first, and each channel is standardised. They are not mirrored.
     cifar
         Where CIFAR-10 is, on every worker. See `sepnb.datasets.cifar.load_cifar10`.
     jobs
@@ -64,94 +74,66 @@ def run_study(
         raise ValueError(f"trials and jobs must be at least 1, got {trials} and {jobs}")
     if trials > MAX_TRIALS:
         raise ValueError(f"trials must be at most {MAX_TRIALS:,}, got {trials:,}")
-    if not depths or set(depths) - set(DEPTHS):
-        raise ValueError(f"depths must be among {DEPTHS}, got {tuple(depths)}")
     if jobs and scheduler:
         raise ValueError("give jobs or scheduler, not both")
-    # Workers do not see this process's environment, so its settings travel with each job.
+    if networks is None:
+        networks = [f"cnn{depth}" for depth in sorted(set(depths))]
+        if not networks or set(networks) - set(NETWORKS):
+            raise ValueError(f"depths must be among {DEPTHS}, got {tuple(depths)}")
+    elif tuple(depths) != DEPTHS:
+        raise ValueError("give depths or networks, not both")
+    entries = choose_networks(networks)
     if device := device or os.environ.get("SEPNB_DEVICE"):
         check_device_name(device) if scheduler else find_devices(device)
-    precision = precision or os.environ.get("SEPNB_PRECISION")
-    cifar = cifar or os.environ.get("SEPNB_CIFAR")
-    source = str(Path(cifar).expanduser().resolve()) if cifar else None
-    digest = load_images(protocol.data, source).digest
+    setup = Setup.of(protocol, cifar, precision, data)
+    wanted = conditions(setup.protocol.to_dict(), setup.recipe_record, setup.data.digest)
+    designs = {name: inspect_network(setup, name, entry).digest for name, entry in entries.items()}
 
-    out = Path(out)
-    wanted = [(depth, seed) for seed in range(trials) for depth in sorted(set(depths))]
-    with ExitStack() as stack:
-        stack.enter_context(_claim(out, repr((protocol, digest))))
-        stored = load_trials(out) if trial_files(out) else []
-        if stored and (change := difference(stored[0], protocol.to_dict(), digest)):
+    def finished(folder: Path) -> set[tuple[str, int]]:
+        stored = load_trials(folder) if record_files(folder) else []
+        if stored and (changed := differences(stored[0].conditions(), wanted)):
             raise ValueError(
-                f"{out} holds trials of another protocol ({change}). Use another folder."
+                f"{folder} holds trials of another protocol ({'; '.join(changed.values())}). "
+                "Use another folder."
             )
-        done = {(trial.depth, trial.seed) for trial in stored}
-        todo = [key for key in wanted if key not in done]
-        job = partial(_job, protocol, source, device, precision)
-        if scheduler:
-            results = on_cluster(partial(job, False), todo, scheduler)
-        else:
-            jobs = max(1, min(jobs or default_jobs(find_devices(device), protocol), len(todo)))
-            results = on_this_machine(partial(job, progress and jobs == 1), todo, jobs)
-        bar = tqdm(
-            desc=protocol.name,
-            total=len(wanted),
-            initial=len(wanted) - len(todo),
-            unit="trial",
-            smoothing=0,
-            disable=not progress,
-        )
-        stack.enter_context(bar)
-        try:
-            for trial in stack.enter_context(closing(results)):
-                trial.save(out)
-                latest = f"{trial.depth} layers, seed {trial.seed}: {trial.accuracy:.1%}"
-                bar.set_postfix_str(latest, refresh=False)
-                bar.update()
-        except RuntimeError as error:  # a killed worker, or torch out of memory
-            error.add_note(
-                f"The finished trials are in {out}. Run again to resume, with fewer jobs if "
-                "memory ran out."
-            )
-            raise
-    return [t for t in load_trials(out) if t.depth in depths and t.seed < trials]
+        for trial in stored:
+            own = trial.network not in NETWORKS  # a new torch may print the same modules otherwise
+            if own and designs.get(trial.network, trial.architecture) != trial.architecture:
+                raise ValueError(
+                    f"{folder} holds trials of another network called {trial.network!r}. Use "
+                    "another name or folder."
+                )
+        return {(trial.network, trial.seed) for trial in stored}
+
+    work = Work(
+        name=protocol.name,
+        unit="trial",
+        identity=wanted,
+        keys=[(name, seed) for seed in range(trials) for name in entries],
+        finished=finished,
+        compute=partial(_compute, setup, entries, device),
+        save=_save,
+    )
+    jobs = jobs or (1 if scheduler else default_jobs(find_devices(device), protocol))
+    run(work, Path(out), jobs=jobs, scheduler=scheduler, progress=progress)
+    return [t for t in load_trials(out) if t.network in entries and t.seed < trials]
 
 
-def _job(
-    protocol: Protocol,
-    cifar: str | None,
+def _compute(
+    setup: Setup,
+    entries: Mapping[str, Network],
     device: Device | None,
-    precision: str | None,
+    key: tuple[str, int],
     progress: bool,
-    key: tuple[int, int],
-) -> Trial:
+) -> tuple[Trial, bytes | None]:
+    name, seed = key
     with least_busy(find_devices(device)) as chosen:
-        return run_trial(
-            protocol, *key, cifar=cifar, device=chosen, precision=precision, progress=progress
-        )
+        return conduct(setup, name, entries[name], seed, chosen, progress)
 
 
-@contextmanager
-def _claim(folder: Path, what: str) -> Iterator[None]:
-    """Keep runs of anything else out of `folder`. Runs of the same thing may share it.
-
-    Each run holds the lock of a file that is named for what it runs. The system frees the lock if
-    the run is killed.
-    """
-    folder.mkdir(parents=True, exist_ok=True)
-    prefix = f".running-{hashlib.sha256(what.encode()).hexdigest()[:16]}"
-    own = folder / f"{prefix}-{uuid.uuid4().hex}.lock"
-    with ExitStack() as stack:
-        with FileLock(folder / ".lock"):  # one run at a time looks and claims
-            for other in folder.glob(".running-*.lock"):
-                try:
-                    FileLock(other).acquire(blocking=False).lock.release()
-                    other.unlink(missing_ok=True)
-                except Timeout:
-                    if not other.name.startswith(prefix):
-                        raise ValueError(
-                            f"a run of another protocol is writing to {folder}. Use another folder."
-                        ) from None
-            stack.callback(own.unlink, missing_ok=True)
-            stack.enter_context(FileLock(own))
-        yield
+def _save(record: tuple[Trial, bytes | None], folder: Path) -> str:
+    trial, weights = record
+    if weights:  # first, as it is the trial's file that marks the job as done
+        write_whole(weights_path(folder, trial.network), weights)
+    trial.save(folder)
+    return f"{network_label(trial.network)}, seed {trial.seed}: {trial.accuracy:.1%}"

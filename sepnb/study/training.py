@@ -1,13 +1,15 @@
 """Train a network on images that already lie on its device."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import nn
 from tqdm import tqdm
 
-BATCH = 128
-WARM_UP = 0.05
-LABEL_SMOOTHING = 0.1
+from sepnb.study.recipes import RECIPES, Recipe
+
+BATCH = Recipe.batch
 
 
 def train(
@@ -16,9 +18,10 @@ def train(
     labels: torch.Tensor,
     *,
     epochs: int,
-    optimiser: str,
+    optimiser: str | Recipe,
     mirror: bool,
     generator: torch.Generator,
+    channels_last: bool = True,
     progress: bool = False,
 ) -> None:
     """Minimise the cross-entropy, with a rate that rises briefly and then falls linearly to zero.
@@ -26,44 +29,61 @@ def train(
     The weights stay in float32, and the arithmetic has the precision of `images`. With `mirror`,
     each image is flipped left to right in every other epoch.
     """
-    device = images.device
-    network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    per_epoch = len(labels) // BATCH
+    recipe = RECIPES[optimiser] if isinstance(optimiser, str) else optimiser
+    device, batch = images.device, min(recipe.batch, len(labels))
+    network.to(device).train()
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+    if channels_last:
+        network.to(memory_format=layout)  # type: ignore[call-overload]
+    per_epoch = len(labels) // batch
     steps = epochs * per_epoch
     if not steps:
         return
-    kernels = [p for p in network.parameters() if p.ndim == 4 and optimiser == "muon"]
-    matrices = [_as_matrix(kernel.detach()) for kernel in kernels]
-    if optimiser == "muon":
-        others = [p for p in network.parameters() if p.ndim != 4]
-        optimisers = [
-            torch.optim.Muon(matrices, lr=0.03, weight_decay=0.03, momentum=0.8, ns_steps=3),
-            torch.optim.Adam(others, lr=0.005, fused=True),
-        ]
+
+    def as_matrix(kernel: torch.Tensor) -> torch.Tensor:
+        """Muon takes matrices. This view of a kernel shares its memory."""
+        in_order = kernel if kernel.is_contiguous() else kernel.permute(0, 2, 3, 1)
+        return in_order.view(len(kernel), -1)
+
+    learnt = [p for p in network.parameters() if p.requires_grad]
+    settings: dict[str, Any] = {
+        "lr": recipe.rate,
+        "momentum": recipe.momentum,
+        "weight_decay": recipe.weight_decay,
+    }
+    kernels: dict[torch.Tensor, torch.Tensor] = {}
+    optimisers: list[torch.optim.Optimizer] = []
+    if recipe.method == "sgd":
+        optimisers.append(torch.optim.SGD(learnt, **settings, nesterov=True))
     else:
-        optimisers = [
-            torch.optim.SGD(network.parameters(), 0.06, 0.9, weight_decay=5e-4, nesterov=True)
-        ]
+        if kernels := {p: as_matrix(p.detach()) for p in learnt if p.ndim == 4}:
+            matrices = list(kernels.values())
+            optimisers.append(torch.optim.Muon(matrices, **settings, ns_steps=recipe.newton_steps))
+        if others := [p for p in learnt if p.ndim != 4]:
+            optimisers.append(torch.optim.Adam(others, lr=recipe.adam_rate, fused=True))
 
     def rate(step: int) -> float:
-        return min((step + 1) / (WARM_UP * steps), (1 - step / steps) / (1 - WARM_UP))
+        rising = (step + 1) / (recipe.warm_up * steps) if recipe.warm_up else 1
+        return min(rising, (1 - step / steps) / (1 - recipe.warm_up))
 
     schedules = [torch.optim.lr_scheduler.LambdaLR(o, rate) for o in optimisers]
     reduced = images.dtype == torch.bfloat16
     with tqdm(total=steps, desc="training", unit="batch", leave=False, disable=not progress) as bar:
         for epoch in range(epochs):
-            order = torch.randperm(len(labels), generator=generator)[: per_epoch * BATCH]
-            for rows in order.to(device).split(BATCH):
-                x = images[rows].contiguous(memory_format=torch.channels_last)
+            order = torch.randperm(len(labels), generator=generator)[: per_epoch * batch]
+            for rows in order.to(device).split(batch):
+                x = images[rows].contiguous(memory_format=layout)
                 if mirror:
                     x = torch.where(((rows + epoch) % 2 == 0).view(-1, 1, 1, 1), x.flip(3), x)
                 with torch.autocast(device.type, torch.bfloat16, enabled=reduced):
                     scores = network(x)
-                    loss = F.cross_entropy(scores, labels[rows], label_smoothing=LABEL_SMOOTHING)
+                    loss = F.cross_entropy(
+                        scores, labels[rows], label_smoothing=recipe.label_smoothing
+                    )
                 network.zero_grad()
                 loss.backward()
-                for matrix, kernel in zip(matrices, kernels, strict=True):
-                    matrix.grad = _as_matrix(kernel.grad)  # type: ignore[arg-type]
+                for kernel, matrix in kernels.items():
+                    matrix.grad = None if kernel.grad is None else as_matrix(kernel.grad)
                 for each, schedule in zip(optimisers, schedules, strict=True):
                     each.step()
                     schedule.step()
@@ -71,13 +91,8 @@ def train(
     network.zero_grad()
 
 
-def _as_matrix(kernel: torch.Tensor) -> torch.Tensor:
-    """Muon takes matrices. This view of a channels-last kernel shares its memory."""
-    return kernel.permute(0, 2, 3, 1).view(len(kernel), -1)
-
-
 @torch.no_grad()
 def accuracy(network: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> float:
     """The fraction of `images` that `network` classifies correctly."""
-    guesses = torch.cat([network(x).argmax(1) for x in images.split(BATCH)])
+    guesses = torch.cat([network(x.clone()).argmax(1) for x in images.split(BATCH)])
     return int((guesses == labels).sum()) / len(labels)

@@ -16,7 +16,7 @@ from sepnb.study import PROFILES, running
 machine = json.loads(os.environ["STAND_IN"])
 vars(cifar).update(machine["cifar"])
 PROFILES["paper"] = replace(PROFILES["paper"], n_train=128, width=2, epochs=1, probe_epochs=1)
-ones, run_trial = torch.ones, running.run_trial
+ones, conduct = torch.ones, running.conduct
 
 
 def is_available():
@@ -29,11 +29,11 @@ def ones_on_card(*size, device=None, **options):
     return ones(*size, device=None if str(device) == "cuda:0" else device, **options)
 
 
-def run_on_card(*job, device, **options):
-    trial = run_trial(*job, device="cpu", **options)
-    return replace(trial, environment={"device": str(device)})
+def run_on_card(setup, name, entry, seed, device, progress):
+    trial, weights = conduct(setup, name, entry, seed, torch.device("cpu"), progress)
+    return replace(trial, environment={"device": str(device)}), weights
 
 
 torch.cuda.is_available, torch.cuda.device_count = is_available, lambda: 1
 torch.cuda.mem_get_info = lambda device: (4e9, 4e9)
-torch.ones, running.run_trial = ones_on_card, run_on_card
+torch.ones, running.conduct = ones_on_card, run_on_card

@@ -18,6 +18,7 @@ LAYERS = [
     "relu4",
     "pool2",
 ]
+OPS = {"conv": "Conv2d", "relu": "ReLU", "pool": "MaxPool2d"}
 
 
 @pytest.fixture
@@ -33,7 +34,9 @@ def make_trials():
 
         def trial(seed):
             rows = zip(LAYERS, curve(train or {}), curve(test or {}), strict=True)
-            layers = tuple(LayerResult(n, "op", 8, a, b, 0.0, None, "") for n, a, b in rows)
+            layers = tuple(
+                LayerResult(n, OPS.get(n[:-1], n), 8, a, b, 0.0, None, "") for n, a, b in rows
+            )
             profile = Profile(layers, ("a", "b"), 100, 100, 0.5, {"steps": 1})
             settings = {**PROFILES["paper"].to_dict(), **protocol}
             return Trial(settings, depth, seed, "digest", 0.5, profile, [], {}, {})

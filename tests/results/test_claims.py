@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from sepnb.results import claims, judge_claims
-from sepnb.results.rules import half_width, judge, layer_effects, pooling_effects
+from sepnb.results.rules import Effect, half_width, judge, layer_effects, pooling_effects
 
 AGREES = {"train": {"conv": -4, "relu": 9, "pool": -2}, "test": {"conv": -1, "relu": 2, "pool": 2}}
 # Every sign is reversed, and no fall in training accuracy reaches a point.
@@ -35,6 +35,13 @@ def test_early_and_late_layers_are_judged_apart(make_trials):
     early, late = layer_effects(trials)["conv-test"]
     assert (early.mean, late.mean) == pytest.approx((-2, 6), abs=0.02)
     assert judge([early, late]) == "partly"
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("half", "supported"), [(0.9, True), (1.0, False), (1.1, False)])
+def test_the_whole_interval_must_have_the_predicted_sign(sign, half, supported):
+    assert Effect("", sign, sign, sign - half, sign + half).supported == supported
+    assert not Effect("", -sign, sign, sign - half, sign + half).supported
 
 
 def test_an_effect_lost_in_noise_is_not_supported(make_trials):

@@ -53,12 +53,12 @@ def test_each_entry_asks_for_the_trials_that_are_stored(monkeypatch):
 @pytest.mark.parametrize(
     ("file", "old", "new", "stale"),
     [
-        ("study/pixels.py", "_VERSION = ", "_VERSION = 0 * ", False),
-        ("study/running.py", "smoothing=0", "smoothing=1", False),
-        ("study/training.py", "BATCH = 128", "# A comment.\nBATCH  =  128", False),
+        ("study/pixels.py", "start, 1)", "start, 2)", False),
+        ("study/runner.py", "smoothing=0", "smoothing=1", False),
+        ("study/training.py", "BATCH = Recipe", "# A comment.\nBATCH  =  Recipe", False),
         ("study/training.py", "Train a network", "Fit a network", False),
         ("study/trial.py", "depth must be one of", "choose a depth from", False),
-        ("study/training.py", "BATCH = 128", "BATCH = 64", True),
+        ("study/training.py", "nesterov=True", "nesterov=False", True),
         ("datasets/cifar.py", "order = np.argsort", "order = -np.argsort", True),
         ("probing/linear.py", "MOMENTUM = 0.9", "MOMENTUM = 0.8", True),
     ],
@@ -74,8 +74,8 @@ def test_only_what_decides_a_trial_makes_it_stale(tmp_path, monkeypatch, file, o
 
 
 def test_another_protocol_gets_another_folder():
-    protocol, blocks = PAPER.settings
-    assert replace(PAPER, settings=(replace(protocol, epochs=5), blocks)).folder != PAPER.folder
+    protocol, recipe = PAPER.settings
+    assert replace(PAPER, settings=(replace(protocol, epochs=5), recipe)).folder != PAPER.folder
 
 
 def test_the_book_draws_a_re_run_only_when_it_is_finished(monkeypatch):

@@ -16,7 +16,7 @@ import pytest
 
 from sepnb.cli import main
 from sepnb.results import data_dir, load_trials
-from sepnb.study import PROFILES, run_study, running
+from sepnb.study import PROFILES, run_study, runner, running
 
 SHORT = replace(PROFILES["quick"], width=8, epochs=2, probe_epochs=1)
 PLAN = {"trials": 2, "depths": [4], "progress": False}
@@ -80,7 +80,7 @@ def test_a_killed_local_worker_gives_a_message_and_loses_nothing(
     serial, tmp_path, monkeypatch, capsys
 ):
     shutil.copytree(serial, tmp_path, dirs_exist_ok=True)
-    monkeypatch.setattr(running, "_job", lambda *arguments: os._exit(1))
+    monkeypatch.setattr(running, "_compute", lambda *arguments: os._exit(1))
     assert main([*COMMAND, "--trials", "4", "--jobs", "2", "--out", str(tmp_path)]) == 1
     assert f"The finished trials are in {tmp_path}" in capsys.readouterr().err
     assert load_trials(tmp_path) == load_trials(serial)
@@ -106,7 +106,7 @@ def test_a_dask_cluster_survives_a_killed_worker(serial, tmp_path, local_cluster
 
 
 def test_a_cluster_of_one_worker_does_every_trial(serial, tmp_path, local_cluster, monkeypatch):
-    monkeypatch.setattr(running, "run_trial", None)  # this process can run none
+    monkeypatch.setattr(running, "conduct", None)  # this process can run none
     with local_cluster(1) as cluster:
         trials = run_study(SHORT, tmp_path, scheduler=cluster.scheduler_address, **PLAN)
     assert results(trials) == results(load_trials(serial))
@@ -141,7 +141,7 @@ def test_a_run_keeps_other_protocols_out_and_takes_its_workers_with_it(tmp_path,
 
 
 def test_runs_of_one_protocol_may_share_a_folder(tmp_path):
-    with running._claim(tmp_path, "one"), running._claim(tmp_path, "one"):
+    with runner.claim(tmp_path, "one"), runner.claim(tmp_path, "one"):
         assert len(list(tmp_path.glob(".running-*"))) == 2
     assert not list(tmp_path.glob(".running-*"))
 
@@ -173,7 +173,7 @@ def test_figures_are_written_as_png_and_pdf(serial, tmp_path):
     [
         (lambda trial: {"data_digest": "other"}, "data digest: other against"),
         (lambda trial: {"protocol": trial.protocol | {"width": 8}}, "width: 8 against 16"),
-        (lambda trial: {"depth": 6}, "depth: 6 against 4"),
+        (lambda trial: {"network": "cnn6"}, "network: cnn6 against cnn4"),
     ],
 )
 def test_controls_that_differ_in_something_else_are_not_drawn(tmp_path, capsys, change, cause):

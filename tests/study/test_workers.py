@@ -7,17 +7,17 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from sepnb.study import PROFILES, workers
+from sepnb.study import PROFILES, cards, workers
 
 CARDS = [torch.device("cuda", index) for index in (0, 2)]
 
 
 def test_jobs_go_round_the_cards_and_take_the_place_that_falls_free(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    with workers.least_busy(CARDS) as first:
-        with workers.least_busy(CARDS) as second, workers.least_busy(CARDS) as third:
+    with cards.least_busy(CARDS) as first:
+        with cards.least_busy(CARDS) as second, cards.least_busy(CARDS) as third:
             assert [first, second, third] == [*CARDS, CARDS[0]]
-        with workers.least_busy(CARDS) as fourth:
+        with cards.least_busy(CARDS) as fourth:
             assert fourth == CARDS[1]
 
 
@@ -39,7 +39,7 @@ def test_the_default_jobs_fit_the_machine(monkeypatch, devices, card, width, cor
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (card * 1e9, 80e9))
     monkeypatch.setattr("joblib.cpu_count", lambda: cores)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=memory * 1e9))
-    assert workers.default_jobs(devices, replace(PROFILES["paper"], width=width)) == jobs
+    assert cards.default_jobs(devices, replace(PROFILES["paper"], width=width)) == jobs
 
 
 def test_one_dask_worker_does_the_work_and_a_later_one_shares_it(local_cluster, tmp_path):

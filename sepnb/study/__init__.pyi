@@ -1,0 +1,15 @@
+from .data import DATASETS as DATASETS
+from .data import DataSet as DataSet
+from .edition import book_trials as book_trials
+from .measurements import compare_measurements as compare_measurements
+from .measurements import newest_results as newest_results
+from .networks import NETWORKS as NETWORKS
+from .networks import Network as Network
+from .protocol import CONTROLS as CONTROLS
+from .protocol import PROFILES as PROFILES
+from .protocol import Protocol as Protocol
+from .recipes import RECIPES as RECIPES
+from .recipes import Recipe as Recipe
+from .running import run_study as run_study
+from .trial import run_trial as run_trial
+from .weights import load_network as load_network

@@ -1,0 +1,138 @@
+"""What each release offered still works, and what it wrote still opens. See record.py."""
+
+import inspect
+import json
+import pickle
+import runpy
+import shutil
+from dataclasses import asdict
+from functools import reduce
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from sepnb import Profile
+from sepnb.cli import main
+from sepnb.datasets.cifar import load_cifar10
+from sepnb.geometry import LinearVerdict
+from sepnb.nn import OrthogonalBRLT
+from sepnb.results import load_trials
+from sepnb.study import PROFILES, book_trials, run_trial
+from sepnb.study.pixels import load_pixel_pairs, verify_pixel_pair
+
+HERE = Path(__file__).parent
+record = SimpleNamespace(**runpy.run_path(str(HERE / "record.py")))
+
+
+@pytest.fixture(params=sorted(p.parent for p in HERE.glob("*/names.json")), ids=lambda p: p.name)
+def release(request):
+    return request.param
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def contains(whole, part):
+    """Every value in the JSON `part` is in `whole`, which may have gained keys."""
+    if isinstance(part, dict):
+        return all(key in whole and contains(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(contains, whole, part))
+    return whole == part
+
+
+def test_every_name_is_there_and_takes_the_same_calls(release):
+    for path, old in read(release / "names.json").items():
+        module, name = path.split(":")
+        first, *rest = name.split(".")
+        owner = getattr(__import__(module, fromlist=[first]), first)
+        value = reduce(inspect.getattr_static, rest, owner)
+        if old is None:
+            continue
+        new = record.parameters(reduce(getattr, rest, owner) if rest else value)
+        by_name = {each[0]: (place, *each[1:]) for place, each in enumerate(new)}
+        for place, (argument, kind, default) in enumerate(old):
+            now, now_kind, now_default = by_name.pop(argument)
+            assert kind == "KEYWORD_ONLY" or (now, now_kind) == (place, kind), (path, argument)
+            assert default in (None, now_default), (path, argument)
+        assert all(default is not None for *_, default in by_name.values()), path
+
+
+def test_every_flag_takes_the_same_values(release):
+    flags = record.flags()
+    for flag, (count, required, choices) in read(release / "flags.json").items():
+        assert flags[flag][0] == count, flag
+        assert flags[flag][1] <= required, flag
+        assert flags[flag][2] is None or set(choices) <= set(flags[flag][2]), flag
+
+
+def test_every_variable_is_obeyed(monkeypatch):
+    def refusal(name, value, call):
+        with monkeypatch.context() as patch:
+            patch.setenv(name, value)
+            with pytest.raises(ValueError, match=value):
+                call()
+
+    refusal("SEPNB_CIFAR", "nowhere", load_cifar10)
+    refusal("SEPNB_PRECISION", "float7", lambda: run_trial(PROFILES["quick"], 4, 0))
+    refusal("SEPNB_PROFILE", "slow", book_trials)
+    monkeypatch.setenv("SEPNB_PROFILE", "paper")
+    refusal("SEPNB_TRIALS", "some", book_trials)
+
+
+def test_a_run_opens_whole_repeats_and_resumes(release, tmp_path, monkeypatch):
+    monkeypatch.setenv("SEPNB_PRECISION", "float32")
+    (old,) = (release / "run").glob("*.json")
+    folder = shutil.copytree(release / "run", tmp_path / "run")
+    assert main([*record.RUN, "--trials", "2", "--out", str(folder)]) == 0
+    assert (folder / old.name).read_bytes() == old.read_bytes()
+    first, second = load_trials(folder)
+    assert (second.seed, second.protocol, second.recipe) == (1, first.protocol, first.recipe)
+    assert contains(asdict(first), {k: v for k, v in read(old).items() if k in asdict(first)})
+    assert read(old).keys() - asdict(first).keys() == {"format", "version"}
+    # Two channels are too few to reproduce across machines, but the pixels' probe must.
+    assert main([*record.RUN, "--trials", "1", "--out", str(tmp_path / "again")]) == 0
+    (again,) = load_trials(tmp_path / "again")
+    assert [(r.layer, r.op, r.features) for r in again.profile.layers] == [
+        (r.layer, r.op, r.features) for r in first.profile.layers
+    ]
+    pixels = [trial.profile.layers[0].train_accuracy for trial in (first, again)]
+    assert pixels[0] == pytest.approx(pixels[1], abs=0.002)
+
+
+def test_a_profile_opens_whole(release):
+    stored = read(release / "profile.json")
+    del stored["format"], stored["version"]
+    assert contains(asdict(Profile.load(release / "profile.json")), stored)
+
+
+def test_verdicts_open_whole_and_verify(release):
+    for row, stored in read(release / "verdicts.json").items():
+        verdict = LinearVerdict.from_dict(stored)
+        assert verdict.verify(record.POINTS[:2], record.POINTS[int(row) :][:2])
+        assert contains(verdict.to_dict() | {"format_version": stored["format_version"]}, stored)
+
+
+def test_pixel_pairs_open_and_verify(release):
+    pairs = load_pixel_pairs(release / "pairs")
+    assert pairs["separable"].tolist() == [False, True, True]
+    for a, b in zip(pairs["a"], pairs["b"], strict=True):
+        assert verify_pixel_pair(a, b, record.images(), folder=release / "pairs")
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_pickled_classifier_and_a_layers_state_compute_what_they_did(release):
+    expected = read(release / "outputs.json")
+    classifier = pickle.loads((release / "classifier.pickle").read_bytes())
+    np.testing.assert_allclose(classifier.decision_function(record.POINTS), expected["decision"])
+    assert (
+        classifier.certified_radius(record.POINTS) >= 0.999 * np.array(expected["radius"])
+    ).all()
+    layer = OrthogonalBRLT(2, 3)
+    layer.load_state_dict(torch.load(release / "layer.pt"))
+    found = layer(torch.tensor(record.POINTS).float()).detach()
+    np.testing.assert_allclose(found, expected["layer"], atol=1e-5)

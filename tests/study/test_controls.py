@@ -1,0 +1,130 @@
+"""Each control, at a small size, does what its name says."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+import torch
+
+from sepnb.cli import main
+from sepnb.results import layer_table, load_trials
+from sepnb.study import CONTROLS, PROFILES, RECIPES, profiles, run_trial, training
+from sepnb.study.protocol import parse_settings
+
+SMALL = {"data": "digits", "n_train": 640, "width": 4}
+
+
+@cache
+def trial(name):
+    return run_trial(replace(CONTROLS[name], **SMALL), 4, 0, device="cpu", precision="float32")
+
+
+def table(name):
+    return layer_table([trial(name)]).set_index("layer")
+
+
+def test_the_baseline_also_fits_shuffled_labels_and_measures_no_geometry():
+    last = table("baseline").loc["pool2"]
+    assert 10 < last["shuffled"] < last["train"] - 15
+    assert table("sgd")["shuffled"].isna().all()
+    assert (trial("baseline").profile.n_train, trial("baseline").geometry) == (640, [])
+    assert trial("baseline").profile.scores is None
+
+
+def test_the_budgets_change_the_probes_and_not_the_network():
+    names = ("quarter-budget", "baseline", "fourfold-budget")
+    assert [trial(name).profile.settings["steps"] for name in names] == [5, 20, 80]
+    assert len({trial(name).accuracy for name in names}) == 1
+    fitted = [table(name).loc["relu2", "train"] for name in names]
+    assert fitted[0] < fitted[1] < fitted[2]
+
+
+def test_projection_gives_the_wide_layers_one_width():
+    assert (
+        table("projected")["features"].tolist()
+        == table("baseline")["features"].clip(upper=512).tolist()
+    )
+    assert trial("projected").profile.layers[1].reduction == "projected 4×16×16 to 512"
+    assert trial("projected").accuracy == trial("baseline").accuracy
+
+
+def test_an_untrained_network_guesses():
+    assert trial("untrained").accuracy == pytest.approx(0.1, abs=0.01)
+    assert table("baseline").loc["pool2", "test"] > table("untrained").loc["pool2", "test"] + 3
+
+
+def test_average_pools_replace_max_pools():
+    for name, op in (("baseline", "MaxPool2d"), ("average-pool", "AvgPool2d")):
+        assert [row.op for row in trial(name).profile.layers if "pool" in row.layer] == [op] * 2
+
+
+@pytest.mark.parametrize(("name", "expected"), [("baseline", "Muon Adam"), ("sgd", "SGD")])
+def test_the_optimiser_is_the_one_recorded(name, expected, monkeypatch):
+    used, schedule = [], torch.optim.lr_scheduler.LambdaLR
+    monkeypatch.setattr(
+        torch.optim.lr_scheduler, "LambdaLR", lambda o, rate: used.append(o) or schedule(o, rate)
+    )
+    recipe = trial.__wrapped__(name).recipe
+    assert " ".join(type(each).__name__ for each in used) == expected
+    settings = [used[0].defaults[key] for key in ("lr", "momentum", "weight_decay")]
+    assert settings == [recipe[key] for key in ("rate", "momentum", "weight_decay")]
+    assert recipe == vars(RECIPES[CONTROLS[name].optimiser]) | {"mirror": False}
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_mirroring_shows_each_image_once_each_way(mirror):
+    images = torch.arange(1.0, 9).view(8, 1, 1, 1) * torch.tensor([1.0, 0])
+    network, seen = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(2, 2)), []
+    network.register_forward_pre_hook(lambda _, x: seen.extend(x[0].flatten(1).tolist()))
+    options = {"optimiser": "sgd", "mirror": mirror, "generator": torch.Generator()}
+    training.train(network, images, torch.arange(8) % 2, epochs=2, **options)
+    rows = images.flatten(1)
+    assert sorted(seen) == sorted(rows.tolist() + (rows.flip(1) if mirror else rows).tolist())
+
+
+def test_set_reaches_every_field_and_the_run_ends_with_verdicts(tmp_path, capsys):
+    changed = {
+        "name": "mine",
+        "data": "digits",
+        "n_train": 256,
+        "width": 3,
+        "pool": "average",
+        "epochs": 1,
+        "optimiser": "sgd",
+        "probe_epochs": 0.5,
+        "project": 9,
+        "shuffled": True,
+        "geometry": False,
+    }
+    assert all(changed[key] != value for key, value in vars(PROFILES["paper"]).items())
+    settings, out = [f"{key}={value}" for key, value in changed.items()], str(tmp_path / "a run")
+    options = ["--networks", "cnn4", "--trials", "1", "--out", out]
+    assert main(["run", "--profile", "paper", "--set", *settings, *options]) == 0
+    assert load_trials(out)[0].protocol == changed
+    printed = capsys.readouterr().out
+    assert "Rectifiers raise test accuracy        undecided" in printed
+    assert printed.endswith(f"sepnb figures 'figures/a run' --results '{out}'\n")
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("colour=red", "The fields: name, data"),
+        ("width", "FIELD=VALUE"),
+        ("width=1.5", "width must be a whole number"),
+        ("width=true", "width must be a whole number"),
+        ("shuffled=1", "true or false"),
+        ("project=few", "a whole number or none"),
+    ],
+)
+def test_a_bad_setting_is_named(setting, message):
+    with pytest.raises(ValueError, match=message):
+        parse_settings([setting])
+
+
+def test_a_change_to_the_controls_leaves_each_the_setting_that_it_varies(monkeypatch, tmp_path):
+    monkeypatch.setattr(profiles, "run_study", lambda protocol, *_, **__: protocol)
+    found = profiles.run_profile("controls", tmp_path, {"epochs": 7})
+    assert {p.name: p.epochs for p in found.values()} == dict.fromkeys(CONTROLS, 7) | {
+        "untrained": 0
+    }
