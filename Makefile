@@ -59,10 +59,11 @@ test-oldest: env  ## Run the package's tests with the oldest dependencies allowe
 	$(BIN)/python -m pip install --upgrade --target .venv/oldest -r .venv/oldest.txt
 	PYTHONPATH=$(CURDIR)/.venv/oldest $(MAKE) test
 
-lint: env  ## Check style and types
+lint: env  ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 clean:
 	rm -rf _build

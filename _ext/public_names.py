@@ -24,10 +24,13 @@ class PublicNames(SphinxDirective):
 
     def run(self) -> list[nodes.Node]:
         entries: dict[str, str] = {}
+        listed = self.env.temp_data.setdefault("public_names", set())
         for module in map(import_module, _expand(self.arguments[0].split())):
             for name in getattr(module, "__all__", []):
                 home = "sepnb" if name in sepnb.__all__ else module.__name__
-                entries.setdefault(name, _entry(f"{home}.{name}", getattr(module, name)))
+                if name not in listed:  # an older path may lead to a name of an earlier section
+                    listed.add(name)
+                    entries[name] = _entry(f"{home}.{name}", getattr(module, name))
         # Functions first: a reader looks up a call before the type of its result.
         ordered = sorted(entries.values(), key=lambda entry: "autofunction" not in entry)
         return self.parse_text_to_nodes("\n\n".join(ordered))

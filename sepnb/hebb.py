@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, log1p, ndtr
 
-__all__ = ["HebbSimulation", "hebb_risk", "hebb_risk_approx", "simulate_hebb"]
+__all__ = ["HebbSimulation", "hebb_risk", "hebb_risk_approx", "learning_curves", "simulate_hebb"]
 
 _Floats = NDArray[np.float64]
 

@@ -9,6 +9,8 @@ from matplotlib.lines import Line2D
 
 from sepnb.plotting.style import COLOURS, MARKERS
 
+__all__ = ["plot_learning_curves"]
+
 
 def plot_learning_curves(records: list[dict[str, float]]) -> Figure:
     """Draw what `sepnb.hebb.learning_curves` returns, with a column for each dimension.

@@ -13,6 +13,8 @@ from sepnb.plotting.style import COLOURS, MARKERS, plain
 if TYPE_CHECKING:
     from sepnb.results.profile import Profile
 
+__all__ = ["plot_projection"]
+
 SPLITS = {"train": "training", "test": "test"}
 MAX_TICKS = 40
 

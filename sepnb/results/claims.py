@@ -10,6 +10,8 @@ from sepnb.hebb import hebb_risk, hebb_risk_approx
 from sepnb.results.rules import Effect, judge, layer_effects, pooling_effects, verdict
 from sepnb.results.trials import Trial
 
+__all__ = ["GOOD_APPROXIMATION"]
+
 #: The paper's approximation is "very good" for a curve if it is always within this many points.
 GOOD_APPROXIMATION = 1.0
 #: The claims about networks, in a few words.

@@ -18,6 +18,8 @@ from scipy import stats
 from sepnb.results.tables import layer_table, network_label
 from sepnb.results.trials import Trial
 
+__all__ = ["NEGLIGIBLE", "Effect", "layer_effects", "pooling_effects", "summarise", "with_interval"]
+
 #: The keys of the claims about layers.
 LAYER_CLAIMS = (
     *(

@@ -11,6 +11,8 @@ from sepnb.results.rules import half_width
 from sepnb.results.tables import layer_table
 from sepnb.results.trials import Trial
 
+__all__ = ["TOLERANCE"]
+
 #: A re-run reproduces a trial if no layer's accuracy moves by more than this many points.
 TOLERANCE = 2.0
 _LAYER = ["depth", "network", "position", "layer", "op", "features"]

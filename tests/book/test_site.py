@@ -130,12 +130,15 @@ def test_search_finds_a_chapter(site, phone):
     assert "Hebb" in hit.text_content()
 
 
-def test_api_page_has_every_public_name(site):
+def test_api_page_has_every_public_name_and_all_that_the_chapters_import(site, root):
     modules = [sepnb] + [
         import_module(f"sepnb.{found.name}")
         for found in pkgutil.iter_modules(sepnb.__path__)
         if found.name != "cli" and not found.name.startswith("_")
     ]
     public = {name for module in modules for name in getattr(module, "__all__", [])}
+    text = "\n".join(path.read_text("utf-8") for path in root.glob("chapters/*.md"))
+    imported = re.findall(r"^from sepnb\S* import (\([^)]*\)|.*)", text, re.M)
+    public |= set(re.findall(r"\w+", " ".join(imported)))
     listed = {anchor.split(".")[-1] for anchor in anchors(site / "chapters" / "api.html")}
     assert public - listed == set()

@@ -1,0 +1,40 @@
+"""Choose a subcommand, and turn its errors into messages."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from sepnb._version import __version__
+from sepnb.cli import check, figures, pairs, prepare, pretrained, reproduce, run
+
+COMMANDS = {
+    "check": check,
+    "run": run,
+    "pairs": pairs,
+    "pretrained": pretrained,
+    "reproduce": reproduce,
+    "prepare": prepare,
+    "figures": figures,
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a subcommand, and return the exit status: 0, 1 if it failed, or 2 for bad input."""
+    parser = argparse.ArgumentParser(
+        prog="sepnb", description="Linear separability of tables, and inside neural networks."
+    )
+    parser.add_argument("--version", action="version", version=f"sepnb {__version__}")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        summary = (command.__doc__ or "").partition("\n")[0]
+        command.add_arguments(subparsers.add_parser(name, help=summary, description=summary))
+    args = parser.parse_args(argv)
+    try:
+        return COMMANDS[args.command].run(args)
+    except (ValueError, OSError, RuntimeError) as error:
+        lines = [str(error), *getattr(error, "__notes__", ())]
+        print(f"sepnb {args.command}:", "\n".join(lines), file=sys.stderr)
+        return 1 if isinstance(error, RuntimeError) else 2
+    except KeyboardInterrupt:
+        print(f"\nsepnb {args.command}: interrupted", file=sys.stderr)
+        return 130
