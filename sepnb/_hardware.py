@@ -144,8 +144,9 @@ def describe(device: torch.device, dtype: torch.dtype) -> dict[str, str]:
 
 
 def upload(x: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """`x` on `device`. From the CPU to CUDA, the copy does not wait for the work in the queue."""
-    if x.is_cpu and device.type == "cuda":
-        # Always a copy of its own, so that the caller may overwrite `x` at once.
-        return torch.empty_like(x, pin_memory=True).copy_(x).to(device, non_blocking=True)
-    return x.to(device)
+    """`x` on `device`. For CUDA, torch does not wait for the work in the queue to finish.
+
+    CUDA has read ordinary memory by the time it returns, so the caller may overwrite `x` at once.
+    MPS makes no such promise.
+    """
+    return x.to(device, non_blocking=device.type == "cuda")

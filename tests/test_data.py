@@ -14,7 +14,7 @@ from sepnb.results import (
     load_pixel_pairs,
     load_trials,
 )
-from sepnb.study import CONTROLS, PROFILES, load_network
+from sepnb.study import CONTROLS, PROFILES, RECIPES, load_network
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +43,7 @@ def test_every_control_has_fifteen_trials():
     assert controls.keys() == CONTROLS.keys()
     for name, runs in controls.items():
         assert [trial.protocol for trial in runs] == [CONTROLS[name].to_dict()] * 15
+        assert runs[0].recipe == vars(RECIPES[CONTROLS[name].optimiser]) | {"mirror": True}
 
 
 def test_the_verdicts_are_those_that_the_book_discusses(trials):

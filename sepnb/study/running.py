@@ -88,6 +88,8 @@ def run_study(
     setup = Setup.of(protocol, cifar, precision, data)
     wanted = conditions(setup.protocol.to_dict(), setup.recipe_record, setup.data.digest)
     designs = {name: inspect_network(setup, name, entry).digest for name, entry in entries.items()}
+    # The table's networks are known by name, as another torch may print their modules otherwise.
+    designs = {name: digest for name, digest in designs.items() if name not in NETWORKS}
 
     def finished(folder: Path) -> set[tuple[str, int]]:
         stored = load_trials(folder) if record_files(folder) else []
@@ -97,8 +99,7 @@ def run_study(
                 "Use another folder."
             )
         for trial in stored:
-            own = trial.network not in NETWORKS  # a new torch may print the same modules otherwise
-            if own and designs.get(trial.network, trial.architecture) != trial.architecture:
+            if designs.get(trial.network, trial.architecture) != trial.architecture:
                 raise ValueError(
                     f"{folder} holds trials of another network called {trial.network!r}. Use "
                     "another name or folder."
@@ -108,7 +109,7 @@ def run_study(
     work = Work(
         name=protocol.name,
         unit="trial",
-        identity=wanted,
+        identity=(wanted, designs),
         keys=[(name, seed) for seed in range(trials) for name in entries],
         finished=finished,
         compute=partial(_compute, setup, entries, device),

@@ -110,7 +110,13 @@ def inspect_network(setup: Setup, name: str, entry: Network) -> Steps:
     shape, classes = data.train[0].shape[1:], len(data.classes)
     with seeded(0):
         try:
-            network = entry.build(shape, classes, setup.protocol, torch.Generator())
+            network, twin = (
+                entry.build(shape, classes, setup.protocol, torch.Generator()) for _ in range(2)
+            )
+            if any(p.requires_grad for p in set(network.parameters()) & set(twin.parameters())):
+                raise ValueError(
+                    "each call must make new weights, or a trial would continue the last"
+                )
             # No layer is likely to have 7 of anything else along its first axis.
             samples = torch.randn(7, *shape)
             return find_steps(entry.finish(network), samples, classes)

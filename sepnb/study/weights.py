@@ -13,7 +13,7 @@ from torch import nn
 from sepnb._hardware import seeded
 from sepnb.datasets.images import Images
 from sepnb.results.storage import check_format, data_dir, reading
-from sepnb.study.data import scaling
+from sepnb.study.data import OWN, scaling
 from sepnb.study.networks import NETWORKS, Builder, Network
 from sepnb.study.protocol import Protocol
 
@@ -98,7 +98,9 @@ def load_network(
     with reading(path):
         state = safetensors.torch.load(path.read_bytes())
         first = Standardise(state.pop("centre"), state.pop("unit"))
-        arguments = tuple(about["shape"]), len(about["classes"]), Protocol(**about["protocol"])
+        # The data set and the recipe may be entries that only the run's own program knew.
+        protocol = Protocol(**about["protocol"] | {"data": OWN, "optimiser": "muon"})
+        arguments = tuple(about["shape"]), len(about["classes"]), protocol
     with seeded(0):
         network = entry.finish(entry.build(*arguments, torch.Generator()))
     try:

@@ -1,12 +1,16 @@
 """What probing asks of a GPU, as far as a CPU can show it. tests/gpu has the rest."""
 
 import runpy
+import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 
+from sepnb import probe_layers
+from sepnb.probing import samples, spool
 from sepnb.probing.linear import BIAS_STEP, MOMENTUM, LinearProbes, Moments
 from sepnb.probing.reduction import Reduction
 
@@ -49,6 +53,23 @@ def test_stacked_probes_descend_as_autograd_and_sgd_would_each_alone():
                 F.cross_entropy(z @ W + b, y).backward()
                 optimiser.step()
             torch.testing.assert_close(scores.T, z @ W + b)
+
+
+@pytest.mark.parametrize("cache_bytes", [0, 2**31])
+def test_a_step_uploads_no_indices_and_at_most_one_batch(monkeypatch, cache_bytes):
+    copies = []
+    for module in (samples, spool):
+        monkeypatch.setattr(module, "upload", lambda x, device: copies.append(x.ndim) or x)
+    data = (torch.arange(400.0).view(100, 4), torch.arange(100) % 2)
+    model, counts = torch.nn.Sequential(torch.nn.Tanh(), torch.nn.ReLU()), []
+    for steps in (20, 30):
+        copies.clear()
+        with warnings.catch_warnings(action="ignore"):  # so few steps do not converge
+            probe_layers(
+                model, data, data, epochs=steps / 50, batch_size=2, cache_bytes=cache_bytes
+            )
+        counts.append([copies.count(1), copies.count(2)])
+    assert np.diff(counts, axis=0).tolist() == [[0, 10 if cache_bytes else 0]]
 
 
 class OnMps(torch.Tensor):

@@ -15,6 +15,7 @@ from torch import nn
 from torch.utils.data import DataLoader, IterableDataset, SubsetRandomSampler, TensorDataset
 
 from sepnb import probe_layers
+from sepnb.probing.fitting import _shuffled_batches
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -70,6 +71,28 @@ def test_each_features_unit_and_dead_units_do_not_matter():
         return torch.cat([X, torch.full_like(X, 0.1), 0 * X], 1), data[1]
 
     np.testing.assert_array_equal(accuracies(None, change(TRAIN), change(TEST)), accuracies(None))
+
+
+def test_bfloat16_features_score_as_float32_ones_do():
+    X, y = load_digits(return_X_y=True)  # whole numbers up to 16, which bfloat16 holds
+    found = [
+        accuracies(None, *((torch.tensor(X[i::2]).to(dtype), y[i::2]) for i in (0, 1)))
+        for dtype in (torch.bfloat16, torch.float32)
+    ]
+    np.testing.assert_allclose(*found, atol=0.005)
+
+
+def test_both_splits_are_scored_by_the_same_probe():
+    data = load_digits(return_X_y=True)
+    (row,) = probe_layers(None, data, data, epochs=0.5, shuffled=True).layers
+    assert row.late_gain > 0
+    assert row.train_accuracy == row.test_accuracy
+
+
+def test_each_sample_is_used_once_in_each_epoch():
+    batches = _shuffled_batches(10, 4, np.random.default_rng(0), torch.device("cpu"))
+    rows = np.concatenate([next(batches).tensor for _ in range(5)])
+    assert np.sort(rows.reshape(2, 10)).tolist() == [list(range(10))] * 2
 
 
 def test_a_constant_layer_scores_chance():

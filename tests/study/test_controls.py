@@ -8,7 +8,7 @@ import torch
 
 from sepnb.cli import main
 from sepnb.results import layer_table, load_trials
-from sepnb.study import CONTROLS, PROFILES, RECIPES, profiles, run_trial, training
+from sepnb.study import CONTROLS, DATASETS, PROFILES, RECIPES, profiles, run_trial, training
 from sepnb.study.protocol import parse_settings
 
 SMALL = {"data": "digits", "n_train": 640, "width": 4}
@@ -80,6 +80,38 @@ def test_mirroring_shows_each_image_once_each_way(mirror):
     training.train(network, images, torch.arange(8) % 2, epochs=2, **options)
     rows = images.flatten(1)
     assert sorted(seen) == sorted(rows.tolist() + (rows.flip(1) if mirror else rows).tolist())
+
+
+def test_a_trial_mirrors_as_its_data_set_says_and_seeds_its_generator(monkeypatch):
+    class Stop(Exception):
+        pass
+
+    def note(*_, mirror, generator, **__):
+        raise Stop(mirror, generator.initial_seed())
+
+    monkeypatch.setattr("sepnb.study.trial.train", note)
+    monkeypatch.setitem(
+        DATASETS, "cifar10", replace(DATASETS["cifar10"], load=DATASETS["digits"].load)
+    )
+    for name, depth, seed, expected in [("paper", 9, 3, (True, 309)), ("quick", 4, 0, (False, 4))]:
+        with pytest.raises(Stop) as stopped:
+            run_trial(PROFILES[name], depth, seed)
+        assert stopped.value.args == expected  # the seeds of the stored trials
+
+
+def test_the_rate_rises_for_the_warm_up_and_then_falls_to_zero(monkeypatch):
+    rates, step = [], torch.optim.SGD.step
+
+    def note(optimiser):
+        rates.append(optimiser.param_groups[0]["lr"])
+        step(optimiser)
+
+    monkeypatch.setattr(torch.optim.SGD, "step", note)
+    recipe = replace(RECIPES["sgd"], rate=1, batch=2, warm_up=0.2)
+    options = {"optimiser": recipe, "mirror": False, "generator": torch.Generator()}
+    data = torch.zeros(10, 1), torch.arange(10) % 2
+    training.train(torch.nn.Linear(1, 2), *data, epochs=2, channels_last=False, **options)
+    assert rates == pytest.approx([0.5, 1, *(k / 8 for k in range(8, 0, -1))])
 
 
 def test_set_reaches_every_field_and_the_run_ends_with_verdicts(tmp_path, capsys):

@@ -8,7 +8,8 @@ from scipy.spatial.distance import pdist
 from sepnb import hebb_risk
 from sepnb.datasets.digits import shifted_digits
 from sepnb.study import CONTROLS, PROFILES
-from sepnb.study.measures import distortion, pair_statistics
+from sepnb.study.data import own_images
+from sepnb.study.measures import distortion, measure_geometry, pair_statistics
 from sepnb.study.networks import MaxPool2d, build_network, fold_batch_norm
 from sepnb.study.training import accuracy, train
 from sepnb.study.trial import prepare
@@ -50,6 +51,24 @@ def test_bfloat16_holds_every_pixel_exactly(monkeypatch):
         monkeypatch.setenv("SEPNB_PRECISION", precision)
         found.append(prepare(shifted_digits(), None, torch.device("cpu"))[1][0].float())
     assert torch.equal(*found)
+
+
+def test_both_splits_are_scaled_by_the_training_set_alone():
+    x, y = np.array([[1.0, 5], [3, 5]]), [0, 1]
+    data = own_images(((x, y), (x + 10, y)))
+    training, testing = prepare(data, None, torch.device("cpu"), "float32", channels_last=False)
+    assert sorted(training[0].tolist()) == [[-1, 0], [1, 0]]
+    assert sorted(testing[0].tolist()) == [[9, 10], [11, 10]]
+
+
+def test_each_layer_is_compared_with_the_input_and_with_the_layer_before():
+    double = [torch.nn.Linear(3, 3, bias=False) for _ in range(2)]
+    for layer in double:
+        layer.weight.data = 2 * torch.eye(3)
+    x = torch.randn(60, 3, generator=torch.Generator().manual_seed(0))
+    found = measure_geometry(torch.nn.Sequential(*double), ["?"], x, torch.arange(60) % 2, seed=0)
+    ratios = [(layer["from_input"][1], layer["from_previous"][1]) for layer in found]
+    assert ratios == [(1, 1), (2, 2), (4, 2)]
 
 
 def test_each_control_differs_from_the_baseline_in_one_way():

@@ -56,6 +56,9 @@ def dense(shape, classes):
     )
 
 
+SHARED = dense((1, 8, 8), 10)
+
+
 def run(out, **changes):
     options = {
         "networks": {"dense": dense},
@@ -172,6 +175,8 @@ def test_a_network_a_data_set_and_a_recipe_are_one_entry_each(tmp_path, monkeypa
     monkeypatch.setitem(RECIPES, "slow", RECIPES["sgd"])
     with pytest.raises(ValueError, match="recipe rate: 0.01 against 0.06"):
         run(tmp_path, **options)
+    monkeypatch.delitem(RECIPES, "slow")
+    assert torch.equal(load_network("dense", tmp_path)(images / 255).argmax(1), guesses)
 
 
 def test_a_small_table_trains_and_networks_of_one_depth_stay_apart(tmp_path):
@@ -218,6 +223,7 @@ def test_a_module_that_is_an_operation_stands_for_its_steps():
             {"networks": {"a": lambda shape, classes: nn.Linear(3, 2)}},
             "a fails on samples of shape",
         ),
+        ({"networks": {"a": lambda shape, classes: SHARED}}, "must make new weights"),
         ({"networks": dense}, "a dictionary from names"),
         ({"networks": ["cnn4"], "data": [(x[:, 0], y) for x, y in DATA]}, "channels, height"),
         ({"depths": [4]}, "depths or networks"),
