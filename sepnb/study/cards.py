@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from sepnb.study.protocol import Protocol
 
-#: One process cannot launch kernels as fast as a card runs them, so several share each card.
+#: A card runs such small kernels faster than one process can launch them, so several share it.
 JOBS_PER_GPU, JOBS_ON_CPU = 8, 4
 #: The bytes to allow for one job: in main memory, and on a card for every 16 of width.
 HOST_BYTES, CARD_BYTES = 2.5e9, 3e9
