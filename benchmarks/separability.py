@@ -1,6 +1,6 @@
 """Compare `linear_separability` with linear programming and with the usual classifier recipes.
 
-python benchmarks/separability.py [speed] [recipes] [scale] [--cifar FOLDER]
+python benchmarks/separability.py [speed] [twins] [margins] [recipes] [scale] [--cifar FOLDER]
 """
 
 import argparse
@@ -10,10 +10,12 @@ import time
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy.optimize import linprog
+from scipy.stats import gmean
 from sklearn import datasets
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Perceptron
@@ -25,6 +27,7 @@ from sepnb.datasets.cifar import load_cifar10
 from sepnb.geometry import categorize, linear_separability
 from sepnb.results.storage import environment
 
+KINDS = ("total", "shares", "one-hot")
 Task = tuple[str, np.ndarray, np.ndarray]
 
 
@@ -35,6 +38,29 @@ def gaussian(n: int, d: int, flipped: float) -> tuple[np.ndarray, np.ndarray]:
     return X, (X @ rng.normal(size=d) > 0) ^ (rng.random(n) < flipped)
 
 
+def dependent(kind: str, n: int, d: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points with dependent columns, and their twin of full rank."""
+    rng = np.random.default_rng(0)
+    if kind == "total":
+        twin = rng.normal(size=(n, d))
+        X = np.column_stack([twin[:, :-1], twin[:, :5].sum(axis=1)])
+    elif kind == "shares":
+        twin = rng.exponential(size=(n, d))
+        X = twin / twin.sum(axis=1, keepdims=True)
+    else:  # variables of ten levels; the twin's have an eleventh, which gets no column
+        X, twin = (np.eye(k, 10)[rng.integers(k, size=(n, d // 10))] for k in (10, 11))
+    return X.reshape(n, d), twin.reshape(n, d)
+
+
+def dependent_tasks() -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
+    """A name, points, their twin, and the labels of each."""
+    for labels, kind, d in product(("random", "linear"), KINDS, (200, 400, 600)):
+        rng, pair = np.random.default_rng(1), dependent(kind, 2000, d)
+        coin, normal = rng.random(2000) < 0.5, rng.normal(size=d)
+        ys = (coin if labels == "random" else (X - X.mean(axis=0)) @ normal > 0 for X in pair)
+        yield f"{kind}, {labels} labels", *pair, *ys
+
+
 def real_tasks() -> Iterator[Task]:
     """Each class against the rest, in scikit-learn's four small data sets."""
     for name in ("iris", "wine", "breast_cancer", "digits"):
@@ -43,15 +69,18 @@ def real_tasks() -> Iterator[Task]:
             yield f"{name.replace('_', ' ')} {label}", X, y == label
 
 
-def certified(X: np.ndarray, y: np.ndarray, repeats: int) -> tuple[float, bool]:
+def certified(
+    X: np.ndarray, y: np.ndarray, repeats: int, *, max_margin: bool = False
+) -> tuple[float, bool]:
     """The least CPU time of an exact verdict, and the verdict."""
     A, B, times = X[y], X[~y], []
     for _ in range(repeats):
         start = time.process_time()
-        verdict = linear_separability(A, B)
+        verdict = linear_separability(A, B, max_margin=max_margin)
         times.append(time.process_time() - start)
     assert verdict.exact
     assert verdict.verify(A, B)
+    assert verdict.weights_a is not None or not max_margin
     return min(times), verdict.separable
 
 
@@ -86,6 +115,7 @@ def speed() -> None:
     tasks = [task for task in real_tasks() if task[0] in chosen]
     for n, d in ((1000, 50), (2000, 100), (5000, 200)):
         tasks += [(f"Gaussian, {p:.0%} flipped", *gaussian(n, d, p)) for p in (0, 0.1)]
+    tasks += [(name, X, y) for name, X, _, y, _ in dependent_tasks()]
     print("| Problem | Size | Separable | sepnb (ms) | HiGHS (ms) | Its best method | Ratio |")
     print("|---|---|---|--:|--:|---|--:|")
     ratios = []
@@ -98,7 +128,31 @@ def speed() -> None:
             f"| {1e3 * ours:.1f} | {1e3 * theirs:,.0f} | {method} | {ratios[-1]:.1f} |",
             flush=True,
         )
-    print(f"\nGeometric mean {np.exp(np.log(ratios).mean()):.1f}, least {min(ratios):.1f}.\n")
+    hard = [r for r, task in zip(ratios, tasks, strict=True) if "linear labels" not in task[0]]
+    print(f"\nGeometric mean {gmean(ratios):.1f}, least {min(ratios):.1f}.")
+    print(f"Without the problems with linear labels, {gmean(hard):.1f}.\n")
+
+
+def twins() -> None:
+    print("| Problem | Size | Dependent (ms) | Full rank (ms) | Ratio |\n|---|---|--:|--:|--:|")
+    for name, X, twin, y, twin_y in dependent_tasks():
+        assert np.linalg.matrix_rank(twin - twin[0]) == X.shape[1] > np.linalg.matrix_rank(X - X[0])
+        ours, full = certified(X, y, repeats=3)[0], certified(twin, twin_y, repeats=3)[0]
+        print(
+            f"| {name} | {len(X):,} × {X.shape[1]} | {1e3 * ours:.0f} | {1e3 * full:.0f} "
+            f"| {ours / full:.1f} |",
+            flush=True,
+        )
+    print()
+
+
+def margins() -> None:
+    print("| Size | Verdict (s) | Maximum margin (s) | Ratio |\n|---|--:|--:|--:|")
+    for n, d in ((2000, 100), (2000, 600), (4000, 1500)):
+        X, y = gaussian(n, d, 0)
+        plain, widest = (certified(X, y, 3, max_margin=wide)[0] for wide in (False, True))
+        print(f"| {n:,} × {d:,} | {plain:.3f} | {widest:.3f} | {widest / plain:.1f} |", flush=True)
+    print()
 
 
 def recipes() -> None:
@@ -162,10 +216,11 @@ def large(cifar: str | None) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", help="any of speed, recipes and scale; default all")
+    parser.add_argument("tables", nargs="*", help="the tables to make; default all")
     parser.add_argument("--cifar", help="the folder of CIFAR-10, to time two of its class pairs")
     options = parser.parse_args()
-    tables = {"speed": speed, "recipes": recipes, "scale": lambda: large(options.cifar)}
+    tables = {"speed": speed, "twins": twins, "margins": margins, "recipes": recipes}
+    tables["scale"] = lambda: large(options.cifar)
     if unknown := set(options.tables) - set(tables):
         parser.error(f"there is no table called {', '.join(sorted(unknown))}")
     with threadpool_limits(1):

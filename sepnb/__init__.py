@@ -15,6 +15,7 @@ _EXPORTS = {
         "convex_separability",
         "decompose",
         "linear_separability",
+        "quasi_separability",
     ),
     "rectifier": ("BRLT", "separating_network"),
     "classifier": ("DistancePreservingClassifier",),

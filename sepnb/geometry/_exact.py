@@ -1,7 +1,7 @@
 """Rational arithmetic (FLINT) for the cases that rounding errors leave open."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -10,7 +10,8 @@ from flint import fmpq, fmpq_mat, fmpz_mat
 from numpy.typing import NDArray
 
 from sepnb._validation import Floats, Indices
-from sepnb.geometry._search import search
+from sepnb.geometry._progress import steps
+from sepnb.geometry._search import normalise, search
 
 Integers = NDArray[Any]  # an object array of Python's unbounded integers
 
@@ -34,9 +35,38 @@ def scores(X: Floats, y: Floats, plane: Sequence[Fraction]) -> Integers:
     rows, exponents = integers(X)
     rows[y < 0] *= -1
     scaled = [c * Fraction(2) ** e for c, e in zip(plane, exponents, strict=True)]
-    denominator = math.lcm(*(c.denominator for c in scaled))
-    numerators = np.array([int(c * denominator) for c in scaled], dtype=object)
+    numerators, denominator = _whole(scaled)
     return rows @ numerators * Fraction(1, denominator)
+
+
+def weighted_sum(X: Floats, y: Floats, weights: Iterable[Fraction]) -> Integers:
+    """A multiple of the sum of the rows weight y (x, 1), each column in its own unit."""
+    numerators = _whole(list(weights))[0]
+    return np.where(y > 0, numerators, -numerators) @ integers(X)[0]
+
+
+def _whole(values: list[Fraction]) -> tuple[Integers, int]:
+    """The numerators over a common denominator, and that denominator."""
+    denominator = math.lcm(*(c.denominator for c in values))
+    return np.array([int(c * denominator) for c in values], dtype=object), denominator
+
+
+def shortened(plane: Sequence[Fraction]) -> tuple[Fraction, ...]:
+    """The same hyperplane with a normal short enough that rounding it cannot overflow."""
+    size = max(map(abs, plane[:-1]))
+    bits = size.numerator.bit_length() - size.denominator.bit_length() + len(plane).bit_length()
+    return tuple(c / Fraction(2) ** (bits + 1) for c in plane)
+
+
+def pivot_columns(M: Integers) -> list[int]:
+    """Independent columns that span the rest."""
+    echelon, _, rank = fmpz_mat(M.tolist()).rref()
+    return [next(j for j in range(i, M.shape[1]) if echelon[i, j]) for i in range(rank)]
+
+
+def rank_is(X: Floats, rank: int) -> bool:
+    """Whether the rows (x, 1) have this rank, if that can be found within the budget."""
+    return 10 * X.size * (rank + 20) <= BUDGET and fmpz_mat(integers(X)[0].tolist()).rank() == rank
 
 
 def surrounds_zero(X: Floats, y: Floats) -> bool:
@@ -47,7 +77,7 @@ def surrounds_zero(X: Floats, y: Floats) -> bool:
     if _cost(Z) > BUDGET:
         return False
     try:
-        weights = _affine_minimum(Z)
+        weights = _least_squares(*_with_sum(Z))
     except ZeroDivisionError:
         return False
     return sum(weights) == 1 and min(weights) >= 0
@@ -58,7 +88,7 @@ def solve(X: Floats, y: Floats) -> list[Fraction] | Floats | None:
     Z, exponents, origin = _signed(X, y)
     v, guess = _sharpened_search(Z)
     if not (Z @ v > 0).all():
-        found = _lawson_hanson(Z, np.flatnonzero(guess).tolist())
+        found = _alternative(Z, np.flatnonzero(guess).tolist())
         if found is None or found.dtype != object:
             return found
         v = found
@@ -70,8 +100,59 @@ def solve(X: Floats, y: Floats) -> list[Fraction] | Floats | None:
         short = v >> dropped << dropped
         if (Z @ short > 0).all():
             break
-    short[-1] -= origin @ short[:-1]
-    return [Fraction(int(c)) / Fraction(2) ** e for c, e in zip(short, exponents, strict=True)]
+    return _plane(short, exponents, origin)
+
+
+def solve_weakly(X: Floats, y: Floats) -> tuple[list[Fraction], list[Fraction]] | None:
+    """Return a plane with no row on its wrong side and the most rows off it, or None if too costly.
+
+    With it come weights that are positive on the other rows, and balance them.
+    """
+    Z, exponents, origin = _signed(X, y)
+    on, v, weights = np.arange(len(Z)), np.zeros(Z.shape[1], dtype=object), [Fraction(0)] * len(Z)
+    while on.size:
+        # The shortest u = weights @ Z with every weight at least 1 has Z u >= 0.
+        rounds = _lawson_hanson(Z[on], -Z[on].sum(axis=0), [])
+        if (least := next((found for found in rounds if found[-1].min() >= 0), None)) is None:
+            return None
+        support, extra, u, values = least
+        if not u.any():
+            more = dict(zip(support, extra, strict=True))
+            for i, row in enumerate(on):
+                weights[row] = 1 + fraction(more.get(i, fmpq(0)))
+            break
+        v = v * (1 + np.abs(Z @ u).max()) + u  # rows that were off the plane stay off
+        on = on[values == 0]
+    return _plane(v, exponents, origin), weights
+
+
+def through(X: Floats, free: Floats) -> list[Fraction]:
+    """The plane through all n points whose normal ends in `free`, after n - 1 unknown entries."""
+    Z, exponents, origin = _signed(X, np.ones(len(X)))
+    unknown = len(X) - 1
+    normal = zip([0.0] * unknown + [*free, 0.0], exponents, strict=True)
+    v = _whole([Fraction(c) * Fraction(2) ** e for c, e in normal])[0]
+    if unknown:
+        rest = fmpz_mat((-Z[1:] @ v)[:, None].tolist())
+        solution: Any = fmpz_mat(Z[1:, :unknown].tolist()).solve(rest)
+        numerators, denominator = solution.numer_denom()
+        v *= int(denominator)
+        v[:unknown] = _array(numerators)
+    return _plane(v, exponents, origin)
+
+
+def _plane(v: Integers, exponents: list[int], origin: Integers) -> list[Fraction]:
+    """A hyperplane for the rows of `_signed`, in the caller's coordinates."""
+    whole = [*v[:-1], v[-1] - origin @ v[:-1]]
+    return [Fraction(int(c)) / Fraction(2) ** e for c, e in zip(whole, exponents, strict=True)]
+
+
+def _array(M: fmpz_mat) -> Integers:
+    return np.array([int(c) for c in M.entries()], dtype=object)
+
+
+def fraction(c: fmpq) -> Fraction:
+    return Fraction(int(c.p), int(c.q))
 
 
 def _signed(X: Floats, y: Floats) -> tuple[Integers, list[int], Integers]:
@@ -88,7 +169,7 @@ def _bit_lengths(Z: Integers) -> Integers:
 
 
 def _cost(Z: Integers) -> float:
-    return (len(Z) + 20) ** 3 * max(1.0, _bit_lengths(Z).max() / 32)
+    return (len(Z) + 20) ** 3 * max(1.0, int(np.abs(Z).max(initial=0)).bit_length() / 32)
 
 
 def _sharpened_search(Z: Integers) -> tuple[Integers, Floats]:
@@ -107,52 +188,73 @@ def _sharpened_search(Z: Integers) -> tuple[Integers, Floats]:
 
     coarse, units = rounded(Z)
     basis = units[:, None] * whole(np.linalg.svd(coarse, full_matrices=False)[2].T)
-    turned = (fmpz_mat(Z.tolist()) * fmpz_mat(basis.tolist())).tolist()
-    fine, units = rounded(np.array([[int(c) for c in row] for row in turned], dtype=object))
+    fine, units = rounded(
+        _array(fmpz_mat(Z.tolist()) * fmpz_mat(basis.tolist())).reshape(len(Z), -1)
+    )
     left, values, right = np.linalg.svd(fine, full_matrices=False)
     kept = values > 1e-12 * values[0]
-    v, weights = search(np.ascontiguousarray(left[:, kept]))
+    turned = np.ascontiguousarray(left[:, kept])
+    normalise(turned)
+    v, weights = search(turned)
+    if np.count_nonzero(weights) > kept.sum() + 1 and (turned @ v).min() <= 0:
+        v, weights = search(turned, weights)
     return basis @ (units * whole((v / values[kept]) @ right[kept])), weights
 
 
-def _affine_minimum(Z: Integers) -> list[fmpq]:
-    """The weights that minimise |weights @ Z|^2 + (1 - sum of weights)^2, of either sign."""
-    rows = fmpz_mat([[*row, 1] for row in Z.tolist()])
-    return (rows * rows.transpose()).solve(fmpz_mat([[1]] * len(Z))).entries()
+def _with_sum(Z: Integers) -> tuple[Integers, Integers]:
+    """Rows and a target that stand for the equations weights @ Z = 0 and sum of weights = 1."""
+    target = np.array([0] * Z.shape[1] + [1], dtype=object)
+    return np.column_stack([Z, np.ones(len(Z), dtype=object)]), target
 
 
-def _lawson_hanson(Z: Integers, support: list[int]) -> Integers | Floats | None:
-    """Non-negative least squares without rounding: an integer v, or float weights, or None.
+def _alternative(Z: Integers, support: list[int]) -> Integers | Floats | None:
+    """An integer v with Z v > 0, or the float weights of a common point, or None if too costly."""
+    for rows, weights, residual, values in _lawson_hanson(*_with_sum(Z), support):
+        if not residual.any():
+            result = np.zeros(len(Z))
+            # A weight too small for a float must still mark its row as part of the proof.
+            result[rows] = [max(float(fraction(c)), 1e-300) for c in weights]
+            return result
+        if values.min() > residual[-1]:
+            return residual[:-1]
+    return None
 
-    The objective falls at every round, so no support recurs and the method ends.
+
+def _least_squares(R: Integers, target: Integers) -> list[fmpq]:
+    """The weights, of either sign, that minimise |weights @ R - target|."""
+    rows = fmpz_mat(R.tolist())
+    return (rows * rows.transpose()).solve(fmpz_mat((R @ target)[:, None].tolist())).entries()
+
+
+def _lawson_hanson(
+    R: Integers, target: Integers, support: list[int]
+) -> Iterator[tuple[list[int], list[fmpq], Integers, Integers]]:
+    """Bring weights @ R ever nearer the target, without rounding, until the budget is spent.
+
+    Each round yields rows, their positive weights, a multiple u of the residual, and R u, which at
+    the minimum is nowhere negative. The residual shrinks, so no support recurs.
     """
-    support = support or [0]
     weights, spent = [fmpq(1)] * len(support), 0.0
-    matrix = fmpz_mat(Z.tolist())
-    while (spent := spent + _cost(Z[support])) <= BUDGET:
+    matrix = fmpz_mat(R.tolist())
+    for _ in steps(int(BUDGET), "solving in rationals"):
+        if (spent := spent + _cost(R[support])) > BUDGET:
+            return
         try:
-            aim = _affine_minimum(Z[support])
+            aim = _least_squares(R[support], target) if support else []
         except ZeroDivisionError:  # only the first guess can be dependent
-            support, weights = support[:1], weights[:1]
+            support, weights = [], []
             continue
-        if min(aim) <= 0:
+        if any(new <= 0 for new in aim):
             step = min(old / (old - new) for old, new in zip(weights, aim, strict=True) if new <= 0)
             weights = [old + step * (new - old) for old, new in zip(weights, aim, strict=True)]
             support = [row for row, weight in zip(support, weights, strict=True) if weight > 0]
             weights = [weight for weight in weights if weight > 0]
             continue
-        if sum(aim) == 1:
-            result = np.zeros(len(Z))
-            # A weight too small for a float must still mark its row as part of the proof.
-            result[support] = [max(int(c.p) / int(c.q), 1e-300) for c in aim]
-            return result
-        v = fmpq_mat([aim]).numer_denom()[0] * fmpz_mat(Z[support].tolist())
-        values = (matrix * v.transpose()).entries()
-        worst = min(range(len(Z)), key=values.__getitem__)
-        if values[worst] > 0:
-            return np.array([int(c) for c in v.entries()], dtype=object)
-        support, weights = [*support, worst], [*aim, fmpq(0)]
-    return None
+        numerators = fmpq_mat([[*aim, -1]]).numer_denom()[0]
+        residual = numerators * fmpz_mat([*R[support].tolist(), target.tolist()])
+        values = _array(matrix * residual.transpose())
+        yield support, aim, _array(residual), values
+        support, weights = [*support, int(values.argmin())], [*aim, fmpq(0)]
 
 
 def affordable(rows: Indices, dimension: int) -> bool:

@@ -5,30 +5,47 @@ a vector v with Z v > 0, or weights, not negative and not all zero, with weights
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
-from scipy.linalg import LinAlgError, blas, cho_factor, cho_solve, lstsq
+from scipy.linalg import blas, lstsq, lu, solve_triangular
+from scipy.linalg.lapack import dpotrf, dpotrs
 from scipy.optimize import nnls
 
 from sepnb._validation import Floats, Indices
+from sepnb.geometry._progress import steps
 
 # Lawson and Hanson's method adds one row at a time. It wins in few dimensions and its weights
 # are sparse. Newton's method moves many rows at once in matrix products, so it wins in many.
 _NEWTON_FROM = 48
-_SPARSE_UP_TO = 600
+SPARSE_UP_TO = 600
 _MAX_STEPS = 300
+_BLOCK = 32  # exchanges of rows that are gathered into one matrix product
 
 
+@lru_cache(maxsize=32)
 def spread(n: int, size: int) -> Indices:
     """At most `size` of the indices below `n`, scattered so as to miss any period in the rows."""
-    if n <= size:
-        return np.arange(n)
-    return np.sort(np.random.default_rng(0).choice(n, size, replace=False))
+    rows = np.arange(n) if n <= size else np.random.default_rng(0).choice(n, size, replace=False)
+    rows.sort()
+    rows.flags.writeable = False
+    return rows
 
 
 def lowest(values: Floats, size: int) -> Indices:
     """The indices of the `size` least values, in no order."""
     return np.argpartition(values, size)[:size] if size < len(values) else np.arange(len(values))
+
+
+def drawn(weights: Floats, size: int) -> Indices:
+    """At most `size` rows, drawn in proportion to the weights of a common point."""
+    keys = np.random.default_rng(0).exponential(size=len(weights))
+    return lowest(keys / (weights + 1e-12), size)
+
+
+def surrounding(k: int) -> int:
+    """How many such rows surround zero in k dimensions: safely more than Cover's 2 k."""
+    return int(2 * k + 8 * k**0.5) + 8
 
 
 def along_longest_axis(X: Floats) -> Floats:
@@ -90,11 +107,21 @@ def signed_rows(X: Floats, y: Floats, *, intercept: float = 1.0) -> Floats:
     return Z
 
 
-def search(Z: Floats) -> tuple[Floats, Floats]:
-    """Propose v and weights, of which one should be a certificate. Overwrites `Z`."""
+def normalise(Z: Floats) -> Floats:
+    """Scale the rows to length one, in place, and return the lengths that they had."""
     lengths = np.sqrt(np.einsum("ij,ij->i", Z, Z))
     lengths[lengths == 0] = 1
     Z /= lengths[:, None]
+    return lengths
+
+
+def search(Z: Floats, guess: Floats | None = None) -> tuple[Floats, Floats]:
+    """Propose v and weights, of which one should be a certificate. Normalises `Z`.
+
+    In many dimensions most weights are positive. Given such weights as a `guess`, a second search
+    finds sparse ones.
+    """
+    lengths = normalise(Z)
     basis = None
     if Z.shape[1] > max(len(Z), _NEWTON_FROM):  # the rows span fewer dimensions than they have
         basis, triangle = np.linalg.qr(Z.T)
@@ -102,13 +129,60 @@ def search(Z: Floats) -> tuple[Floats, Floats]:
     n, k = Z.shape
     if k < _NEWTON_FROM:
         v, weights = least_distance(Z, spread(n, 4 * k + 48))
+    elif guess is not None:
+        v, weights = _thin_out(Z, guess * lengths)
     else:
         v, weights, converged = _newton_on_few_rows(Z)
-        if not converged or (weights.max() >= 1 and k <= _SPARSE_UP_TO):
-            # Rows drawn in proportion to the weights have mean zero, so a few times k surround it.
-            keys = np.random.default_rng(0).exponential(size=n) / (weights + 1e-12)
-            v, weights = least_distance(Z, lowest(keys, 3 * k))
+        if not converged:
+            v, weights = _thin_out(Z, weights)
     return (v if basis is None else basis @ v), weights / lengths
+
+
+def _thin_out(Z: Floats, guess: Floats) -> tuple[Floats, Floats]:
+    """Search again, for weights of which at most k + 1 are positive."""
+    n, k = Z.shape
+    rows = drawn(guess, surrounding(k))
+    if k >= 2 * _NEWTON_FROM:
+        v, found, converged = _newton(Z[rows])
+        if converged and np.count_nonzero(found) > k + 1 and found.max() >= 1:
+            weights, support = np.zeros(n), rows[found > 0]
+            weights[support] = _caratheodory(Z[support], found[found > 0])
+            if np.abs(weights @ Z).max() < 1e-13 * weights.sum():
+                return v, weights
+    return least_distance(Z, rows)
+
+
+def _caratheodory(Z: Floats, weights: Floats) -> Floats:
+    """Move all the weight onto k + 1 rows, and keep its sum and weights @ Z as they are."""
+    size = Z.shape[1] + 1
+    places, lower, _ = lu(np.c_[Z, np.ones(len(Z))] * weights[:, None], p_indices=True)
+    basis, others = np.split(np.argsort(places), [size])
+    # Each weighted row outside the basis, as a combination of those in it.
+    table = solve_triangular(lower[:size], lower[size:].T, lower=True, trans="T").T
+    amounts = np.ones(size)
+    for start in range(0, len(others), _BLOCK):
+        rows, places = others[start : start + _BLOCK], []
+        block, table = table[:_BLOCK], table[_BLOCK:]
+        block = np.vstack([block, np.zeros_like(block)])  # below: what the basis has turned into
+        for j, row in enumerate(rows):
+            rates = block[j] / amounts
+            i = rates.argmin()
+            step = 1 / max(-rates[i], 1)
+            amounts += step * block[j]
+            if step < 1:  # row i of the basis ran out of weight first, so the two change places
+                amounts[i], basis[i] = 1 - step, row
+                if i not in places:
+                    block[len(rows) + len(places), i] = 1
+                    places.append(i)
+                change, live = block[j] / block[j, i], block[j + 1 : len(rows) + len(places)]
+                change[i] -= 1 / block[j, i]
+                blas.dger(-1.0, change, live[:, i].copy(), a=live.T, overwrite_a=True)
+        replaced = table[:, places]
+        table[:, places] = 0
+        table += replaced @ block[len(rows) : len(rows) + len(places)]
+    result = np.zeros(len(Z))
+    result[basis] = np.maximum(amounts, 0) * weights[basis]
+    return result
 
 
 def least_distance(Z: Floats, rows: Indices, *, enough: float = 0.1) -> tuple[Floats, Floats]:
@@ -165,21 +239,20 @@ def _newton(Z: Floats) -> tuple[Floats, Floats, bool]:
     """
     n, k = Z.shape
     whole = blas.dsyrk(1.0, Z.T)
-    gram, active = whole.copy(order="F"), np.ones(n, dtype=bool)
+    gram, hessian, active = whole.copy(order="F"), np.empty_like(whole), np.ones(n, dtype=bool)
     ridge = 1e-13 * (whole.diagonal() + whole.trace() / k)
-    v, slack, damping = np.zeros(k), np.ones(n), 0.1
-    for _ in range(_MAX_STEPS):
-        # Rows past the margin keep a small weight, which stops the step from running into them.
-        hessian = damping * whole
+    v, slack, damping, moved = np.zeros(k), np.ones(n), 0.1, active
+    for _ in steps(_MAX_STEPS, "separating"):
+        # Until the active rows settle, the others keep a small weight, which stops the step from
+        # running into them.
+        np.multiply(whole, damping * moved.any(), out=hessian)
         hessian += gram
-        hessian[np.diag_indices(k)] += ridge
-        try:
-            factor = cho_factor(hessian, overwrite_a=True, check_finite=False)
-        except LinAlgError:
+        hessian.flat[:: k + 1] += ridge
+        if dpotrf(hessian, overwrite_a=True, clean=False)[1]:
             ridge *= 100
             continue
         residual = np.maximum(slack, 0)
-        step = cho_solve(factor, residual @ Z, check_finite=False)
+        step = dpotrs(hessian, residual @ Z)[0]
         change = Z @ step
         if change @ residual <= 1e-22 * (residual @ residual):
             return v, np.where(residual > 1e-9, residual, 0), True
@@ -201,30 +274,11 @@ def _line_search(slack: Floats, change: Floats) -> float:
     """The t that minimises |[slack - t change]_+|^2, by Newton's method in one dimension."""
     length = 1.0
     for _ in range(20):
-        active = slack > length * change
-        curvature = change[active] @ change[active]
+        active = change * (slack > length * change)
+        curvature = active @ active
         if curvature == 0:
             break
-        previous, length = length, float(slack[active] @ change[active] / curvature)
-        if abs(length - previous) <= 1e-6 * length:
+        previous, length = length, float(slack @ active / curvature)
+        if abs(length - previous) <= 1e-3 * length:
             break
     return length
-
-
-def widest(X: Floats, y: Floats, rows: Indices, gap: float) -> tuple[Floats, Floats]:
-    """Propose the maximum-margin normal and its multipliers, starting from the given rows.
-
-    The origin must lie between a point of each hull, and `gap` is their distance apart.
-    """
-    # A maximum margin does not penalise the intercept. The hyperplane passes within `gap` of the
-    # origin, so a much longer constant feature makes the penalty negligible.
-    Z = signed_rows(X / gap, y, intercept=1e4)
-    # Householder reflections are accurate on badly scaled equations if the largest come first.
-    Z = Z[:, np.argsort(-np.abs(Z).max(axis=0))]
-    _, weights = least_distance(Z, rows, enough=1 - 1e-9)
-    support = np.flatnonzero(weights)
-    if len(support) < 2:
-        return np.zeros(X.shape[1]), weights
-    # On the support the problem is linear, and differences remove the intercept altogether.
-    first, rest = support[0], support[1:]
-    return lstsq((X[rest] - X[first]) / gap, y[rest] - y[first], check_finite=False)[0], weights

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sepnb._validation import Floats, Indices, as_pair
 from sepnb.geometry import _certify, _search
+from sepnb.geometry._progress import progress
 from sepnb.geometry.linear import decide
 from sepnb.geometry.verdict import LinearVerdict, stack
 
@@ -55,6 +56,8 @@ class ConvexVerdict:
         A, B = as_pair(A, B)
         if self.plane.shape != (len(B),) or len(self.W) != A.shape[1]:
             return False
+        if self.plane.max() >= len(self.b):
+            return False
         decided = self.plane >= 0
         W, b = self.W[:, self.plane[decided]], self.b[self.plane[decided]]
         error = _certify.rounding_bound(_sizes(A, B), self.W, self.b)
@@ -65,16 +68,17 @@ class ConvexVerdict:
             if not ((self.W[:, block].T @ A.T).min(axis=1) + self.b[block] > error[block]).all():
                 return False
         for j, (rows, verdict) in self.certificates.items():
-            if rows.max() >= len(A) or (self.exact and not verdict.exact):
+            if not (0 <= j < len(B) and 0 <= rows.min() <= rows.max() < len(A)):
                 return False
             if not verdict.verify(A if verdict.separable else A[rows], B[[j]]):
                 return False
             decided[j] = True
-        inside = sorted(j for j, (_, verdict) in self.certificates.items() if not verdict.separable)
+        true = conclude(self.W, self.b, self.plane, self.certificates)
         return (
-            inside == self.inside.tolist()
-            and self.separable == (not inside)
-            and bool(decided.all() or (inside and not self.complete))
+            self.inside.tolist() == true.inside.tolist()
+            and (self.separable, self.exact) == (true.separable, true.exact)
+            and self.complete == bool(decided.all())
+            and (self.complete or not self.separable)
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -233,7 +237,9 @@ def enclose(
     certificates: dict[int, tuple[Indices, LinearVerdict]] = {}
     inside: list[int] = []
     size, sharing = 1, True
+    bar = progress(desc="enclosing", total=len(B), unit=" rows")
     while (waiting := waiting[hull.plane[waiting] < 0]).size and not (stop_early and inside):
+        bar.update(len(B) - len(waiting) - bar.n)
         rows, waiting, first = waiting[:size], waiting[size:], len(hull.planes)
         size = min(4 * size, _BLOCK)
         hull.cut_block(rows)
@@ -248,6 +254,7 @@ def enclose(
         if sharing and (made := len(hull.planes) - first):
             hull.share(first, waiting)
             sharing = made < _BLOCK or (hull.plane[waiting] >= 0).sum() >= made
+    bar.close()
     return conclude(*hull.arrays(), hull.plane, certificates)
 
 
@@ -260,7 +267,7 @@ def conclude(
         separable=not inside,
         exact=all(verdict.exact for _, verdict in certificates.values()),
         inside=np.array(inside, dtype=np.intp),
-        complete=int((plane < 0).sum()) == len(certificates),
+        complete=all(j in certificates for j in np.flatnonzero(plane < 0).tolist()),
         W=W,
         b=b,
         plane=plane,

@@ -1,5 +1,6 @@
 """Decide linear separability: propose in floats, check rigorously, and fall back on rationals."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
 
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import norm
 
 from sepnb._validation import Floats, Indices, as_pair
-from sepnb.geometry import _certify, _exact, _search
+from sepnb.geometry import _certify, _dependence, _exact, _search, _widest
 from sepnb.geometry.verdict import LinearVerdict, stack
 
 __all__ = ["linear_separability"]
@@ -46,8 +47,10 @@ def linear_separability(A: ArrayLike, B: ArrayLike, *, max_margin: bool = False)
     differs from them by rounding errors, and in a small set those errors can separate the
     classes. The margin is then about 1e-16 of the data's size.
 
-    A common point whose rows lie in a flat is proved in rational arithmetic, within a budget that
-    allows about 500 dimensions. Beyond it `exact` is False and `tolerance` bounds the margin.
+    Columns that depend on others, such as totals, shares and one-hot codes, are removed by an
+    exact change of coordinates. Hulls that touch in any other way need rational arithmetic, within
+    a budget that allows about 500 rows in the common point. Beyond it `exact` is False and
+    `tolerance` bounds the margin.
 
     Examples
     --------
@@ -72,25 +75,55 @@ def decide(X: Floats, y: Floats) -> LinearVerdict:
         return verdict
     nearly = None
     for Z, centre, scale in _search.frames(X, y):
-        v, weights = _search.search(Z)
-        verdict = _hyperplane(X, y, v[:-1] * (scale.min() / scale))
-        if verdict is not None:
-            return verdict
-        if (Z @ v).min() > 0 and v[:-1].any():  # it separates until the offset is rounded into b
-            plane = _unstandardised(v, centre, scale)
-            if not _certify.misplaced(X, y, plane).size:
-                return _rational(X, y, plane)
-        verdict = _common_point(X, y, weights)
-        if verdict is not None and verdict.exact:
-            return verdict
-        nearly = nearly if verdict is None else verdict
-    for verdict in (_decide_exactly(X, y, np.flatnonzero(weights)), nearly):
+        for v, weights in _proposals(X, y, Z):
+            if v is not None and (verdict := _separating(X, y, v, Z, centre, scale)):
+                return verdict
+            if weights is not None:
+                verdict, suspects = _common_point(X, y, weights), np.flatnonzero(weights)
+                if verdict is not None and verdict.exact:
+                    return verdict
+                nearly = nearly if verdict is None else verdict
+    for verdict in (_decide_exactly(X, y, suspects), nearly):
         if verdict is not None:
             return verdict
     raise RuntimeError(
         "Neither a hyperplane nor a common point was found: the sets are too close to touching "
         "for floats, and too large for rational arithmetic."
     )
+
+
+def _proposals(X: Floats, y: Floats, Z: Floats) -> Iterator[tuple[Floats | None, Floats | None]]:
+    """Hyperplanes for the signed rows Z, and weights of a common point, the cheapest first."""
+    n, k = Z.shape
+    lengths = _search.normalise(Z)
+    v, weights = _search.search(Z)
+    thin = k <= _search.SPARSE_UP_TO and np.count_nonzero(weights) > k + 1
+    yield v, None if thin else weights / lengths
+    for size in sorted({min(n, _search.surrounding(k)), min(n, 40 * k)}):
+        rows = _search.drawn(weights, size)
+        given = X[rows]
+        if (Y := _dependence.independent(given)) is given or not Y.size:
+            break
+        changed = _search.signed_rows(_search.standardise(Y)[0], y[rows])
+        found = np.zeros(n)
+        found[rows] = _search.search(changed, (weights / lengths)[rows] if thin else None)[1]
+        yield None, found
+    if thin:
+        v, weights = _search.search(Z, weights)
+        yield v, weights / lengths
+
+
+def _separating(
+    X: Floats, y: Floats, v: Floats, Z: Floats, centre: Floats, scale: Floats
+) -> LinearVerdict | None:
+    """The verdict of the hyperplane v of the standardised points, if it separates."""
+    if verdict := _hyperplane(X, y, v[:-1] * (scale.min() / scale)):
+        return verdict
+    if (Z @ v).min() > 0 and v[:-1].any():  # it separates until the offset is rounded into b
+        plane = _unstandardised(v, centre, scale)
+        if not _certify.misplaced(X, y, plane).size:
+            return _rational(X, y, plane)
+    return None
 
 
 def _hyperplane(X: Floats, y: Floats, direction: Floats) -> LinearVerdict | None:
@@ -119,7 +152,7 @@ def _common_point(X: Floats, y: Floats, weights: Floats) -> LinearVerdict | None
     if not _certify.means_agree(*support):
         return None
     exact = _certify.hulls_meet(*support)
-    tolerance = 0.0 if exact else _certify.margin_bound(*support)
+    tolerance = 0.0 if exact else _certify.half_gap(*support)[1]
     return LinearVerdict(False, exact, tolerance, weights_a=weights_a, weights_b=weights_b)
 
 
@@ -135,7 +168,7 @@ def _decide_exactly(X: Floats, y: Floats, suspects: Indices) -> LinearVerdict | 
             weights = np.zeros(len(X))
             weights[rows] = found
             return _common_point(X, y, weights)
-        plane = _scaled(found)
+        plane = _exact.shortened(found)
         wrong = _certify.misplaced(X, y, plane)
         if not wrong.size:
             verdict = _hyperplane(X, y, np.array(plane[:-1], dtype=np.float64))
@@ -150,25 +183,12 @@ def _unstandardised(v: Floats, centre: Floats, scale: Floats) -> tuple[Fraction,
     pairs = zip(v[:-1] / digits, exponents.tolist(), strict=True)
     w = [Fraction(c) / Fraction(2) ** exponent for c, exponent in pairs]
     offset = sum(c * Fraction(x) for c, x in zip(w, centre, strict=True))
-    return _scaled([*w, Fraction(v[-1]) - offset])
-
-
-def _scaled(plane: list[Fraction]) -> tuple[Fraction, ...]:
-    """The same hyperplane with a normal short enough that rounding it cannot overflow."""
-    size = max(map(abs, plane[:-1]))
-    bits = size.numerator.bit_length() - size.denominator.bit_length() + len(plane).bit_length()
-    return tuple(c / Fraction(2) ** (bits + 1) for c in plane)
+    return _exact.shortened([*w, Fraction(v[-1]) - offset])
 
 
 def _rational(X: Floats, y: Floats, plane: tuple[Fraction, ...]) -> LinearVerdict:
-    rounded = np.array(plane, dtype=np.float64)
-    length = norm(rounded[:-1])
-    w, b = rounded[:-1] / length, rounded[-1] / length
-    # Rounding hides which row is nearest, so measure exactly all those that could be.
-    scores, error = y * (X @ w + b), _certify.rounding_bound(np.abs(X), w, b)
-    rows = np.flatnonzero(~(scores - 2 * error > np.min(scores + 2 * error)))
-    margin = float(min(_exact.scores(X[rows], y[rows], plane))) / length
-    return LinearVerdict(True, w=w, b=float(b), margin=float(margin), rational=plane)
+    w, b, margin = _certify.measure(X, y, plane)
+    return LinearVerdict(True, w=w, b=b, margin=margin, rational=plane)
 
 
 @np.errstate(all="ignore")
@@ -186,7 +206,7 @@ def _widen(X: Floats, y: Floats, verdict: LinearVerdict) -> LinearVerdict:
         gap = norm(near_a - near_b, check_finite=False)
         if not np.abs(points).max() / gap < 1e100:
             break
-        direction, weights = _search.widest(points, y, rows, gap)
+        direction, weights = _widest.widest(points, y, rows, gap)
         wide = _hyperplane(X, y, direction)
         weights_a, weights_b = _convex_weights(y, weights)
         near_a, near_b = weights_a @ points[y > 0], weights_b @ points[y < 0]

@@ -1,11 +1,14 @@
 """The answer to "are these two sets linearly separable?", with its proof."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import norm
 
 from sepnb._validation import Floats, as_pair
 from sepnb.geometry import _certify
@@ -13,11 +16,26 @@ from sepnb.geometry import _certify
 __all__ = ["LinearVerdict"]
 
 _FORMAT_VERSION = 1
+_NEAREST = 1e-5  # how far the nearest points may overstate a maximum margin
 
 
 def stack(A: Floats, B: Floats) -> tuple[Floats, Floats]:
     """All the points, and the sign of each: +1 in A and -1 in B."""
     return np.concatenate([A, B]), np.repeat([1.0, -1.0], [len(A), len(B)])
+
+
+@contextmanager
+def reading(record: dict[str, Any], newest: int) -> Iterator[None]:
+    """Turn a newer format, or a missing or malformed field, into a ValueError."""
+    try:
+        if record["format_version"] > newest:
+            raise ValueError(
+                f"This verdict has format version {record['format_version']}, but this "
+                f"sepnb reads only up to version {newest}; upgrade sepnb."
+            )
+        yield
+    except (KeyError, IndexError, TypeError) as error:
+        raise ValueError(f"This is not a stored verdict: {error!r}.") from None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,31 +76,61 @@ class LinearVerdict:
     rational: tuple[Fraction, ...] | None = None
 
     def verify(self, A: ArrayLike, B: ArrayLike) -> bool:
-        """Check the certificate against the points, rigorously and without the solver.
+        """Check the certificate and every number against the points, without the solver.
 
-        For a verdict that is not exact, this checks the claim made by `tolerance`.
+        The check of the verdict is rigorous, and the numbers must be right up to rounding. For a
+        verdict that is not exact, this checks the claim made by `tolerance`.
         """
-        first, second = as_pair(A, B)
-        X, y = stack(first, second)
+        X, y = stack(*as_pair(A, B))
+        support = self._support(X, y)
+        if self.exact and self.tolerance != 0:
+            return False
         if self.separable:
-            if self.w is None or self.b is None:
+            widest = self._checked_margin(X, y)
+            if widest is None or not self.exact:
                 return False
-            plane = self.rational or np.append(self.w, self.b)
-            if len(plane) != X.shape[1] + 1 or not np.isfinite(np.array(plane, float)).all():
-                return False
-            return not _certify.misplaced(X, y, plane).size
-        parts = []
-        for part, points in ((self.weights_a, first), (self.weights_b, second)):
-            if part is None or part.shape != (len(points),):
-                return False
-            if not (part.min() >= 0 and abs(part.sum() - 1) < 1e-9):
-                return False
-            parts.append(part)
-        weights = np.concatenate(parts)
-        support = X[weights > 0], y[weights > 0], weights[weights > 0]
+            if support is None:
+                return self.weights_a is None and self.weights_b is None
+            return _certify.half_gap(*support)[0] <= widest * (1 + _NEAREST)
+        if support is None or self.margin != 0:
+            return False
+        if any(part is not None for part in (self.w, self.b, self.rational)):
+            return False
         if self.exact:
             return _certify.means_agree(*support) and _certify.hulls_meet(*support)
-        return _certify.margin_bound(*support) <= self.tolerance
+        return _certify.half_gap(*support)[1] <= self.tolerance
+
+    def _support(self, X: Floats, y: Floats) -> tuple[Floats, Floats, Floats] | None:
+        """The points with weight, their signs and their weights, if the weights are convex."""
+        parts = []
+        for part, sign in ((self.weights_a, 1), (self.weights_b, -1)):
+            if part is None or part.shape != (np.count_nonzero(y == sign),):
+                return None
+            if not (part.min() >= 0 and abs(part.sum() - 1) < 1e-9):
+                return None
+            parts.append(part)
+        weights = np.concatenate(parts)
+        return X[weights > 0], y[weights > 0], weights[weights > 0]
+
+    def _checked_margin(self, X: Floats, y: Floats) -> float | None:
+        """An upper bound on the margin, if the hyperplane separates and is as described."""
+        if self.w is None or self.b is None or np.shape(self.w) != X.shape[1:]:
+            return None
+        plane = self.rational or np.append(self.w, self.b)
+        if len(plane) != X.shape[1] + 1 or not np.isfinite(np.array(plane, float)).all():
+            return None
+        if _certify.misplaced(X, y, plane).size:
+            return None
+        if self.rational:
+            w, b, margin = _certify.measure(X, y, self.rational)
+            claimed = [*self.w, self.b, self.margin]
+            right = np.allclose(claimed, [*w, b, margin], rtol=1e-9, atol=_certify.TINY)
+            return margin + _certify.TINY if right else None
+        low, high = _certify.margin_range(X, y, np.asarray(self.w), self.b)
+        if self.margin == 0 and self.weights_a is None:  # a caller's own hyperplane, unmeasured
+            return high
+        unit = abs(norm(self.w) - 1) < 1e-9
+        return high if unit and low <= self.margin <= high else None
 
     def to_dict(self) -> dict[str, Any]:
         """The verdict in types that JSON holds without loss; only positive weights are listed."""
@@ -117,12 +165,7 @@ class LinearVerdict:
             weights[sparse["rows"]] = sparse["values"]
             return weights
 
-        try:
-            if record["format_version"] > _FORMAT_VERSION:
-                raise ValueError(
-                    f"This verdict has format version {record['format_version']}, but this "
-                    f"sepnb reads only up to version {_FORMAT_VERSION}; upgrade sepnb."
-                )
+        with reading(record, _FORMAT_VERSION):
             return cls(
                 **{key: record[key] for key in ("separable", "exact", "tolerance", "b", "margin")},
                 w=None if record["w"] is None else np.array(record["w"], dtype=np.float64),
@@ -130,8 +173,6 @@ class LinearVerdict:
                 weights_b=dense(record["weights_b"]),
                 rational=record["rational"] and tuple(map(Fraction, record["rational"])),
             )
-        except (KeyError, IndexError, TypeError) as error:
-            raise ValueError(f"This is not a stored verdict: {error!r}.") from None
 
     def __bool__(self) -> bool:
         return self.separable

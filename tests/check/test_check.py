@@ -238,7 +238,7 @@ def test_degenerate_tables_can_be_drawn(X, y, panels):
 
 
 def test_an_undecided_pair_is_named_and_gets_no_verdict(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(_search, "search", lambda Z: (np.ones(Z.shape[1]), np.ones(len(Z))))
+    monkeypatch.setattr(_search, "search", lambda Z, *_: (np.ones(Z.shape[1]), np.ones(len(Z))))
     monkeypatch.setattr(_exact, "BUDGET", 0)
     (tmp_path / "iris.csv").write_text(CSV)
     assert main(["check", str(tmp_path / "iris.csv"), "--label", "species"]) == 1

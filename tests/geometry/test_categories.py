@@ -110,6 +110,7 @@ def test_verify_rejects_false_claims():
     assert not v.verify(T, B[[0, 1, 0]])
     assert not v.verify([*T, [3, 3]], B)
     assert not v.verify(T, B + [[1, 1], [0, 0], [0, 0]])
-    assert not replace(v, separable=True).verify(T, B)
+    for lie in ({"separable": True}, {"exact": False}, {"complete": False}):
+        assert not replace(v, **lie).verify(T, B)
     assert not replace(v, separable=True, inside=v.inside[:0], certificates={}).verify(T, B)
     assert not replace(categorize(T, B), shared=(0, 0)).verify(T, B)

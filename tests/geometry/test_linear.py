@@ -6,6 +6,7 @@ from itertools import combinations, permutations, product
 import numpy as np
 import pandas as pd
 import pytest
+from flint import fmpq, fmpq_mat
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -13,7 +14,7 @@ from sklearn import datasets
 from sklearn.svm import SVC
 
 from sepnb.datasets.toy import parity
-from sepnb.geometry import LinearVerdict, _exact, _search, linear_separability
+from sepnb.geometry import LinearVerdict, _dependence, _exact, _search, linear_separability
 
 T = [[0, 0], [1, 0], [0, 1]]
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
@@ -94,7 +95,7 @@ def test_hulls_that_touch_or_nearly_agree_with_exact_arithmetic(truly_separable,
 
 
 def test_rational_solver_needs_no_help_from_floats(truly_separable, monkeypatch):
-    def useless(Z):
+    def useless(Z, guess=None):
         return np.ones(Z.shape[1]), np.ones(len(Z))
 
     monkeypatch.setattr(_search, "search", useless)
@@ -106,7 +107,7 @@ def test_rational_solver_needs_no_help_from_floats(truly_separable, monkeypatch)
 
 
 def test_solver_failure_is_not_a_verdict(monkeypatch):
-    monkeypatch.setattr(_search, "search", lambda Z: (np.ones(Z.shape[1]), np.ones(len(Z))))
+    monkeypatch.setattr(_search, "search", lambda Z, *_: (np.ones(Z.shape[1]), np.ones(len(Z))))
     monkeypatch.setattr(_exact, "BUDGET", 0)
     X, y = problem(200, 5, True)
     with pytest.raises(RuntimeError, match="Neither"):
@@ -179,10 +180,72 @@ def test_random_labels_give_a_sparse_common_point():
     assert np.count_nonzero(v.weights_a) + np.count_nonzero(v.weights_b) <= 152
 
 
-def test_high_dimension_is_exact_unless_the_rows_lie_in_a_flat():
-    X, y = problem(1500, 610, False)
-    assert not proved(X[y], X[~y])
-    X[:, 0] = X[:, 1] + X[:, 2]
+def dependent(kind, n, d):
+    X, y = problem(n, d, False)
+    codes = np.eye(10)[np.random.default_rng(0).integers(10, size=(n, d // 10))].reshape(n, d)
+    cents = (100 * X).round(2)
+    return {
+        "total": np.c_[X, X[:, :5].sum(axis=1)],
+        "shares": np.exp(X) / np.exp(X).sum(axis=1, keepdims=True),
+        "one-hot": codes,
+        "standardised one-hot": (codes - codes.mean(axis=0)) / codes.std(axis=0),
+        "duplicate": np.c_[X, X[:, 0]],
+        "repeated total, and inches": np.c_[
+            cents, cents[:, :2] @ np.ones((2, 2)), cents[:, 7] / 2.54
+        ],
+    }[kind], y
+
+
+@pytest.mark.parametrize(("n", "d"), [(300, 60), (600, 120), (2000, 600)])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "total",
+        "shares",
+        "one-hot",
+        "standardised one-hot",
+        "duplicate",
+        "repeated total, and inches",
+    ],
+)
+def test_dependent_columns_need_no_rational_solver(kind, n, d, monkeypatch):
+    monkeypatch.setattr(_exact, "BUDGET", 0)
+    X, y = dependent(kind, n, d)
+    v = proved(X[y], X[~y])
+    assert not v.separable
+    np.testing.assert_allclose(v.weights_a @ X[y], v.weights_b @ X[~y], atol=1e-9)
+    if d < 600:
+        assert np.count_nonzero(v.weights_a) + np.count_nonzero(v.weights_b) <= X.shape[1] + 2
+
+
+@pytest.mark.parametrize("kind", ["total", "shares", "standardised one-hot", "duplicate"])
+def test_new_coordinates_span_the_same_affine_functions(kind):
+    def rank(*parts):
+        rows = np.column_stack([*parts, np.ones(60)]).tolist()
+        return fmpq_mat([[fmpq(*c.as_integer_ratio()) for c in row] for row in rows]).rank()
+
+    X = dependent(kind, 60, 10)[0]
+    Y = _dependence.independent(X)
+    assert rank(X) == rank(Y) == rank(X, Y) == Y.shape[1] + 1
+    assert np.linalg.cond((Y - Y[0]) / np.ptp(Y, axis=0)) < 100
+
+
+def test_the_last_bit_of_a_total_is_not_taken_for_noise():
+    X, y = problem(150, 20, False)
+    X = np.round(X * 2**20)
+    X = np.c_[X, X[:, :5].sum(axis=1)]
+    meeting = proved(X[y], X[~y])
+    assert not meeting.separable
+    X[y, -1] = np.nextafter(X[y, -1], np.inf)
+    assert not meeting.verify(X[y], X[~y])
+    assert proved(X[y], X[~y]).separable
+
+
+def test_an_intricate_flat_past_the_budget_is_not_exact(monkeypatch):
+    monkeypatch.setattr(_exact, "BUDGET", 0)
+    X, y = problem(300, 30, False)
+    X = np.round(1000 * X)
+    X[:, :3] = X[:, :2] @ [[101, 0, 103], [0, 107, 109]]
     v = linear_separability(X[y], X[~y])
     assert (v.separable, v.exact) == (False, False)
     assert 0 < v.tolerance < 1e-8
@@ -221,6 +284,33 @@ def test_narrow_maximum_margin_is_confirmed_by_the_nearest_points():
     v = proved(A, B, max_margin=True)
     gap = np.linalg.norm(v.weights_a @ A - v.weights_b @ B)
     assert gap == pytest.approx(2 * v.margin, rel=1e-6)
+
+
+@pytest.mark.parametrize(("n", "d"), [(700, 220), (210, 900)])
+def test_maximum_margin_in_many_dimensions(n, d):
+    # Points on both sides of a slab of width 2, with a pair that faces each other across it.
+    X, y = problem(n, d, False)
+    X[:, 0] = np.where(y, 1, -1) * np.maximum(1, 1 + X[:, 0])
+    X[:2, 0], X[1, 1:], y[:2] = [1, -1], X[0, 1:], [True, False]
+    X = X @ np.linalg.qr(np.random.default_rng(0).normal(size=(d, d)))[0] + 100
+    v = proved(X[y], X[~y], max_margin=True)
+    assert v.margin == pytest.approx(1, rel=1e-6)
+    assert np.linalg.norm(v.weights_a @ X[y] - v.weights_b @ X[~y]) == pytest.approx(2, rel=1e-6)
+
+
+@pytest.mark.parametrize("B", [[[2, 1]], [[0.5, 0.5 + 2**-53]], [[0.2, 0.2]]])
+def test_verify_checks_every_number(B):
+    v = proved(T, B, max_margin=True)
+    lies = [{"margin": 1000 * v.margin or 1}, {"tolerance": 1.0}, {"separable": not v}]
+    if v.separable:
+        lies += [{"margin": v.margin / 2}, {"exact": False}, {"w": -v.w}, {"b": v.b + 0.01}]
+        lies += [{"w": 2 * v.w, "b": 2 * v.b, "margin": 2 * v.margin}]
+        lies += [{"weights_a": np.array([1.0, 0, 0]), "weights_b": np.ones(1)}]
+    else:
+        lies += [{"w": np.ones(2)}, {"weights_a": v.weights_a[::-1]}]
+    for lie in lies:
+        assert not replace(v, **lie).verify(T, B), lie
+    assert LinearVerdict(True, w=-np.ones(2), b=2.0).verify(T, [[2, 1]])  # it claims no margin
 
 
 def test_verify_rejects_false_certificates():

@@ -1,0 +1,117 @@
+"""Columns that depend on others, and an exact change of coordinates that is free of them.
+
+One-hot codes depend on each other exactly. Totals and shares do so only up to rounding, which
+leaves a dimension about 1e-16 thick. Either way no proof in floats can succeed. So floats propose
+the relations, and each dependent column is replaced by what its relation leaves over, computed
+without error. A remainder that is constant is dropped, and any other becomes an ordinary column.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg.lapack import dpstrf
+
+from sepnb._validation import Floats, Indices
+from sepnb.geometry._exact import Integers, pivot_columns
+
+_DEPENDENT = 1e-12  # the share of a column's squared length that the others leave unexplained
+_DENOMINATOR = 720720  # divisible by every number up to 16
+_MAX_REMAINDERS = 4e6
+_RANGE = 2.0**-400  # how small an entry may be beside its column's largest
+
+
+def binary_units(X: Floats) -> Floats:
+    """For each column a power of two, division by which leaves its entries below 2."""
+    return np.ldexp(0.5, np.frexp(np.abs(X).max(axis=0))[1])
+
+
+def relations(M: Floats) -> tuple[Indices, Indices, Floats]:
+    """Propose spanning columns, the other columns, and N with M @ N = 0 and N[others] = I."""
+    gram = M.T @ M
+    lengths = np.sqrt(gram.diagonal())
+    lengths[lengths == 0] = 1
+    gram /= lengths
+    gram /= lengths[:, None]
+    factor, order, rank, _ = dpstrf(gram.T, tol=_DEPENDENT, overwrite_a=True)
+    spanning, others = np.split(order.astype(np.intp) - 1, [rank])
+    N = np.zeros((len(order), len(others)))
+    N[others, np.arange(len(others))] = 1
+    if rank and others.size:
+        triangle, scale = np.asfortranarray(factor[:rank, :rank]), lengths[spanning, None]
+        N[spanning] = -solve_triangular(triangle, factor[:rank, rank:]) * lengths[others] / scale
+        # One step of refinement recovers the digits that the Gram matrix lost.
+        N[spanning] -= cho_solve((triangle, False), (M.T @ (M @ N))[spanning] / scale) / scale
+        N[np.abs(N) * lengths[:, None] < 1e-10 * lengths[others]] = 0
+    return spanning, others, N
+
+
+def spanning_columns(X: Floats) -> Indices:
+    """Columns of which the rest seem to be affine functions."""
+    U = X / binary_units(X)
+    return relations(U - U[0])[0]
+
+
+def independent(X: Floats) -> Floats:
+    """The points in coordinates that have exactly the same affine functions as the given ones.
+
+    A column of remainders starts with 0 and is rounded once. If no column is nearly dependent,
+    the result is `X` itself. If the change is out of reach, only constant columns are dropped.
+    """
+    low, high = X.min(axis=0), X.max(axis=0)
+    if (varying := low < high).sum() < len(low):
+        X, low, high = X[:, varying], low[varying], high[varying]
+    if not 0 < X.shape[1] < 4 * len(X):
+        return X
+    U = X / binary_units(np.array([low, high]))
+    # However an indicator was scaled, its relations are simple once it is 0 or 1.
+    binary = ((top := high == X) | (low == X)).all(axis=0)
+    np.copyto(U, top, where=binary)
+    spanning, others, N = relations(U - U[0])
+    if not 0 < len(X) * len(others) <= _MAX_REMAINDERS:
+        return X
+    used = N.any(axis=1)
+    tiny = (U > -_RANGE) & (U < _RANGE) & (X != 0)
+    N, simple = _simplified(N[used])
+    # More intricate relations than spare rows only reflect how few the rows are.
+    if np.count_nonzero(~simple) >= len(X) - len(spanning) or tiny[:, used & ~binary].any():
+        return X
+    whole = _product(U if used.all() else U[:, used], N)
+    whole -= whole[0].copy()
+    whole = whole[:, whole.any(axis=0)]
+    if whole.shape[1] > 1 and len(spanning_columns(whole.astype(np.float64))) < whole.shape[1]:
+        whole = whole[:, pivot_columns(whole)]  # as when a total is repeated
+    Y = X.take(np.append(np.sort(spanning), others[: whole.shape[1]]), axis=1)
+    Y[:, len(spanning) :] = whole
+    return Y
+
+
+def _simplified(N: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+    """The relations, rounded where a small multiple is nearly whole, and which those are."""
+    multiple = _DENOMINATOR * N / np.where(N != 0, np.abs(N), np.inf).min(axis=0)
+    whole = multiple.round()
+    simple = (np.abs(multiple - whole) <= np.minimum(1e-10 * np.abs(whole), 0.01)).all(axis=0)
+    return np.where(simple, whole, N), simple
+
+
+def _product(X: Floats, N: Floats) -> Integers:
+    """X @ N without error, each column in its own unit, for X whose entries are below 2.
+
+    Both factors are cut into slices of so few bits that BLAS multiplies them exactly.
+    """
+    bits = (51 - len(N).bit_length()) // 2
+    left, right = _slices(X, bits), _slices(N / binary_units(N), bits)
+    total = np.zeros((len(X), N.shape[1]), dtype=object)
+    for level in range(len(left) + len(right) - 1):
+        pairs = [(x, right[level - i]) for i, x in enumerate(left) if 0 <= level - i < len(right)]
+        total = (total << bits) + sum((x @ n).astype(np.int64) for x, n in pairs)
+    return total
+
+
+def _slices(M: Floats, bits: int) -> list[Floats]:
+    """Matrices of whole numbers, the digits of M in base 2**bits."""
+    slices, M = [], M.copy()
+    while M.any():
+        M *= 2.0**bits
+        slices.append(np.trunc(M))
+        M -= slices[-1]
+    return slices

@@ -1,0 +1,248 @@
+"""Decide quasi-complete separation: propose in floats, check rigorously, fall back on rationals."""
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.linalg import blas, lu
+from scipy.linalg.lapack import dposv
+
+from sepnb._validation import Floats, Indices, as_pair
+from sepnb.geometry import _certify, _dependence, _exact, _search
+from sepnb.geometry._progress import steps
+from sepnb.geometry.linear import decide
+from sepnb.geometry.quasi_verdict import QuasiVerdict
+from sepnb.geometry.verdict import LinearVerdict, stack
+
+__all__ = ["quasi_separability"]
+
+Mask = NDArray[np.bool_]  # in this module, the rows that lie on the hyperplane
+Plane = tuple[Fraction, ...]
+
+_MAX_STEPS = 80
+_COLUMN_BUDGET = 5e9  # for thinning out the columns; a try on n rows and d columns costs n d^2
+
+
+def quasi_separability(A: ArrayLike, B: ArrayLike) -> QuasiVerdict:
+    r"""Decide whether a hyperplane has A on or above it, B on or below it, and some row off it.
+
+    That is so exactly when logistic regression on the two sets, with an intercept, has no
+    maximum-likelihood estimate. The separation is *complete* if every row can be off the
+    hyperplane, and *quasi-complete* if only some can. Otherwise the sets *overlap*.
+
+    Parameters
+    ----------
+    A, B : array-like of shape (N_A, d) and (N_B, d)
+        Points as rows, without a column for the intercept. Columns may depend on each other.
+
+    Returns
+    -------
+    QuasiVerdict
+        All the rows that can be off the hyperplane, and a few columns that suffice for that.
+
+    Raises
+    ------
+    ValueError
+        If a set is empty or not finite, or the dimensions differ.
+    RuntimeError
+        If floats cannot settle the question and it is too large for rational arithmetic.
+
+    Notes
+    -----
+    The verdict is about the floats as given. The decimals 0.1, 0.2 and 0.3 are not evenly spaced
+    in binary, so to keep rows on a slanted hyperplane, use units in which they are whole numbers.
+
+    Examples
+    --------
+    >>> well, ill = [[0, 31], [0, 58]], [[0, 40], [1, 25], [1, 60]]  # exposure and age
+    >>> quasi_separability(well, ill)
+    QuasiVerdict(quasi-complete: columns [0] split off 0 of A's rows and 2 of B's)
+    >>> quasi_separability([0, 2], [1, 3]).kind
+    'overlap'
+    """
+    X, y = stack(*as_pair(A, B))
+    return classify(X, y, decide(X, y))
+
+
+@np.errstate(all="ignore")
+def classify(X: Floats, y: Floats, linear: LinearVerdict) -> QuasiVerdict:
+    """The verdict for stacked points, given that on their linear separability."""
+    on, plane, weights = _in_floats(X, y, linear) or _in_rationals(X, y)
+    if plane is not None:
+        plane = _on_few_columns(X, y, on, plane)
+    rows_a, rows_b = np.flatnonzero(~on[y > 0]), np.flatnonzero(~on[y < 0])
+    columns = np.flatnonzero([c != 0 for c in (plane or ())[:-1]])
+    return QuasiVerdict(plane is not None, rows_a, rows_b, columns, plane, weights)
+
+
+def _in_floats(
+    X: Floats, y: Floats, linear: LinearVerdict
+) -> tuple[Mask, Plane | None, NDArray[Any]] | None:
+    """The rows on the hyperplane, the hyperplane and the weights, if floats can prove them."""
+    if linear.separable:
+        return np.zeros(len(X), dtype=bool), _as_plane(linear), np.zeros(len(X))
+    on, plane = np.ones(len(X), dtype=bool), None
+    weights = np.r_[linear.weights_a, linear.weights_b]
+    if _certify.balanced(X, y, weights):  # the common point is often proof enough
+        return on, plane, weights
+    while on.any():
+        points = _search.standardise(_dependence.independent(X[on]), magnify=True)[0]
+        for staying, found in _drift(_search.signed_rows(points, y[on])):
+            if staying.all():
+                weights = np.zeros(len(X))
+                weights[on] = found
+                if _certify.balanced(X[on], y[on], found):
+                    return on, plane, weights
+                continue
+            fewer = on.copy()
+            fewer[on] = staying
+            if better := _plane(X, y, fewer):
+                on, plane = fewer, better
+                break
+        else:
+            return None
+    return on, plane, np.zeros(len(X))
+
+
+def _in_rationals(X: Floats, y: Floats) -> tuple[Mask, Plane | None, NDArray[Any]]:
+    found = _exact.solve_weakly(X, y) if _exact.affordable(np.arange(len(X)), X.shape[1]) else None
+    if found is None:
+        raise RuntimeError(
+            "Quasi-complete separation could not be decided: the case is too close for floats, "
+            "and too large for rational arithmetic."
+        )
+    plane, weights = found
+    on = np.array(weights, dtype=bool)
+    return on, None if on.all() else _exact.shortened(plane), np.array(weights, dtype=object)
+
+
+def _drift(Z: Floats) -> Iterator[tuple[Mask, Floats]]:
+    """Fit a logistic-like model by Newton's method, and say which rows stay near its hyperplane.
+
+    Row i pulls with the weight sqrt(1 + t^2) - t at t = (Z v)_i, which fades only as 1 / t. So each
+    step doubles t on the rows that can be split off, while on the others it settles. Once all rows
+    stay, the weights balance them.
+    """
+    lengths = _search.normalise(Z)
+    t, last = np.zeros(len(Z)), None
+
+    def pull(t: Floats) -> Floats:
+        return np.exp(-np.arcsinh(t))
+
+    def gain(t: Floats) -> float:
+        return float(t @ pull(t) + np.arcsinh(t).sum())
+
+    for _ in steps(_MAX_STEPS, "splitting off rows"):
+        weights, size = pull(t), np.hypot(1, t)
+        hessian = blas.dsyrk(1.0, (Z * np.sqrt(weights / size)[:, None]).T)
+        hessian.flat[:: len(hessian) + 1] *= 1 + 1e-13
+        _, step, failed = dposv(hessian, weights @ Z, overwrite_a=True)
+        if failed:
+            return
+        change = Z @ step
+        staying = np.abs(change) < 0.1 * size
+        if staying.all():
+            yield staying, weights * (1 - change / size) / lengths
+            return
+        if (staying | ((change > 0.5 * size) & (t > 10))).all() and (staying != last).any():
+            yield (last := staying), weights
+        for _ in range(30):
+            if gain(t + change) > gain(t):
+                break
+            change /= 2
+        t = t + change
+
+
+def _as_plane(verdict: LinearVerdict) -> Plane:
+    return verdict.rational or tuple(map(Fraction, np.r_[verdict.w, verdict.b]))
+
+
+def _direction(X: Floats, y: Floats, on: Mask) -> tuple[Floats, Floats, Indices] | None:
+    """Propose a normal for standardised points, with their scale and columns spanning `on`."""
+    points, _, scale = _search.standardise(X, magnify=True)
+    if on.any():
+        points -= points[on.argmax()]
+        spanning, _, basis = _dependence.relations(points[on])
+        Z = y[~on, None] * (points[~on] @ basis)
+        Z[np.abs(Z) < 1e-9 * (np.abs(points[~on]) @ np.abs(basis))] = 0
+        Z, basis = Z[:, Z.any(axis=0)], basis[:, Z.any(axis=0)]
+    else:
+        Z, basis = _search.signed_rows(points, y), np.eye(X.shape[1], X.shape[1] + 1)
+        spanning = np.empty(0, dtype=np.intp)
+    if not Z.any(axis=1).all():
+        return None
+    v = _search.search(Z)[0]
+    return (basis @ v, scale, spanning) if (Z @ v).min() > 1e-11 * np.linalg.norm(v) else None
+
+
+def _plane(X: Floats, y: Floats, on: Mask) -> Plane | None:
+    """An exact hyperplane through the rows `on`, with the others on their right sides."""
+    if (found := _direction(X, y, on)) is None:
+        return None
+    if not on.any():
+        return _as_plane(verdict) if (verdict := decide(X, y)) else None
+    v, scale, spanning = found
+    used = np.flatnonzero(np.abs(v) > 1e-11 * np.abs(v).max())
+    solved, free = np.intersect1d(used, spanning), np.setdiff1d(used, spanning)
+    # The free entries stay as they are, and the others follow from that many independent rows.
+    points = X[on][:, np.append(solved, free)]
+    offsets = points[:, : len(solved)] / scale[solved] - points[0, : len(solved)] / scale[solved]
+    rows = np.argsort(lu(offsets, p_indices=True, check_finite=False)[0])[: len(solved)]
+    normal = v[free] * (scale[used].min() / scale[free])
+    try:
+        short = _exact.through(points[np.append(0, rows)], normal)
+    except ZeroDivisionError:
+        return None
+    if not any(short[:-1]):
+        return None
+    plane = _spread(_exact.shortened(short), np.append(solved, free), X.shape[1])
+    return plane if _certify.splits_off(X, y, on, plane) else None
+
+
+def _spread(short: Sequence[Fraction], columns: Indices, dimension: int) -> Plane:
+    """A hyperplane in some of the columns, as one in all of them."""
+    entries = dict(zip(columns.tolist(), short[:-1], strict=True))
+    return (*(entries.get(j, Fraction(0)) for j in range(dimension)), short[-1])
+
+
+def _on_few_columns(X: Floats, y: Floats, on: Mask, plane: Plane) -> Plane:
+    """A hyperplane that splits off the same rows: with one column if possible, or else with few."""
+    if single := _on_one_column(X, y, on):
+        return single
+    weight = np.abs(np.array(plane[:-1], dtype=np.float64)) * X.std(axis=0)
+    needed, doubtful = (
+        np.empty(0, dtype=np.intp),
+        np.argsort(weight)[np.count_nonzero(weight == 0) :],
+    )
+    batch, spent = len(doubtful), 0.0
+    # Leave out the columns of least weight, in batches that halve whenever that fails.
+    for _ in steps(2 * X.shape[1] + 64, "leaving out columns"):
+        batch = max(min(batch, len(doubtful) // 2), 1)
+        trial = np.append(doubtful[batch:], needed)
+        spent += len(X) * len(trial) * min(len(X), len(trial))
+        if not doubtful.size or len(trial) < 2 or spent > _COLUMN_BUDGET:
+            break
+        if found := _direction(X[:, trial], y, on):
+            doubtful = doubtful[batch:]
+            doubtful = doubtful[np.argsort(np.abs(found[0][: len(doubtful)]))]
+        elif batch > 1:
+            batch //= 2
+        else:
+            needed, doubtful = np.append(needed, doubtful[0]), doubtful[1:]
+    columns = np.union1d(needed, doubtful)
+    short = _plane(X[:, columns], y, on) if 0 < len(columns) < np.count_nonzero(weight) else None
+    return plane if short is None else _spread(short, columns, X.shape[1])
+
+
+def _on_one_column(X: Floats, y: Floats, on: Mask) -> Plane | None:
+    for sign in (1, -1):
+        above = X.min(axis=0, where=(~on & (y == sign))[:, None], initial=np.inf)
+        below = X.max(axis=0, where=(~on & (y != sign))[:, None], initial=-np.inf)
+        level = X[on.argmax()]
+        fits = (X[on] == level).all(axis=0) & (below < level) & (level < above)
+        for j in np.flatnonzero(fits if on.any() else below < above)[:1]:
+            cut = Fraction(level[j]) if on.any() else (Fraction(below[j]) + Fraction(above[j])) / 2
+            return _spread([Fraction(sign), -sign * cut], np.array([j]), X.shape[1])
+    return None
