@@ -7,7 +7,8 @@ separating hyperplane it keeps the margin.
 import numpy as np
 
 from sepnb._validation import Floats
-from sepnb.datasets.tables import Table
+from sepnb.check._export import writable
+from sepnb.check._reader import Table
 from sepnb.geometry import Categorization
 from sepnb.plotting.evidence import ClassView, PairView
 
@@ -36,8 +37,8 @@ def project(table: Table, a: str, b: str, certificate: Categorization) -> PairVi
         (a, b), parts, (linear.weights_a, linear.weights_b), strict=True
     ):
         marked = np.flatnonzero([] if linear.separable or weights is None else weights)
-        rows = table.rows_of(name)[marked].tolist()
-        classes.append(ClassView(name, table.classes.index(name), points, marked, rows))
+        rows: list[int | str] = [writable(str(row)) for row in table.rows_of(name)[marked]]
+        classes.append(ClassView(writable(name), table.classes.index(name), points, marked, rows))
     common = None if linear.separable or linear.weights_a is None else linear.weights_a @ parts[0]
     return PairView(classes, certificate.category.value, xlabel, ylabel, linear.margin, common)
 

@@ -2,12 +2,14 @@
 
 import argparse
 import csv
-import doctest
 import io
 import json
+import re
 import subprocess
 import sys
+from dataclasses import replace
 from fractions import Fraction
+from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -17,7 +19,6 @@ from openpyxl import load_workbook
 from sklearn.datasets import load_iris
 from sklearn.svm import SVC
 
-import sepnb.check
 from sepnb.check import check_table
 from sepnb.cli import check as command
 from sepnb.cli import main
@@ -111,11 +112,60 @@ def test_a_point_with_two_labels_is_named():
 def test_few_rows_warn_by_the_dimension_that_they_span():
     rng = np.random.default_rng(0)
     y = np.arange(22) % 2
-    result = check_table(pd.DataFrame(rng.normal(size=(22, 10)) * 1e-200).assign(y=y), "y")
+    noise = pd.DataFrame(rng.normal(size=(22, 10)) * 1e-200)
+    result = check_table(noise.assign(y=noise[0] > 0), "y")
     assert result.pairs[0].chance == pytest.approx(0.5)  # at N = 2 (d + 1)
     assert "Random labels" in result.warnings[0]
     flat = np.c_[np.tile(rng.normal(size=(22, 2)), 4), np.full((22, 2), 0.1)]
     assert not check_table(pd.DataFrame(flat).assign(y=y), "y").warnings
+
+
+def test_few_rows_that_are_not_separable_get_no_warning():
+    result = check_table({"x": [1, 2, 3], "y": [*"aba"]}, "y")
+    assert result.pairs[0].chance > 0.5
+    assert not result.warnings
+
+
+@pytest.mark.parametrize(
+    ("exposed", "separation", "columns", "words"),
+    [
+        ([0, 1, 0, 1, 1], "complete", ("exposed",), "complete, by 'exposed' alone"),
+        ([0, 0, 0, 1, 1], "quasi-complete", ("exposed",), "2 of the 5 rows.* rows 3, 4 \\('1'\\)"),
+        ([0, 0, 1, 1, 1], "overlap", (), "classes overlap"),
+    ],
+)
+def test_what_logistic_regression_meets(exposed, separation, columns, words):
+    result = check_table({"site": [7] * 5, "exposed": exposed, "ill": [0, 1, 0, 1, 1]}, "ill")
+    assert result.to_frame()[["separation", "columns"]].values.tolist() == [[separation, columns]]
+    assert re.search(words, " ".join(str(result).split()))
+    assert result.verify()
+
+
+def test_the_category_stands_if_quasi_separation_is_out_of_reach(monkeypatch):
+    monkeypatch.setattr("sepnb.geometry.quasi._in_floats", lambda *_: None)
+    monkeypatch.setattr(_exact, "solve_weakly", lambda *_: None)
+    result = check_table({"x": [1, 2, 3], "y": [*"aba"]}, "y")
+    assert (result.pairs[0].category, result.pairs[0].separation) == (
+        "CONVEXLY_SEPARABLE",
+        "undecided",
+    )
+    assert "could not be decided" in str(result)
+
+
+def test_verify_checks_all_that_a_pair_reports(iris):
+    *easy, hard = iris.pairs
+    for lie in [
+        {"category": "LINEARLY_SEPARABLE"},
+        {"exact": False},
+        {"margin": 1.0},
+        {"rows_a": hard.rows_a[1:]},
+        {"chance": 0.5},
+        {"separation": "complete"},
+        {"columns": ("sepal width (cm)",)},
+        {"quasi": easy[0].quasi, "separation": "complete", "columns": easy[0].columns},
+    ]:
+        assert not replace(iris, pairs=(*easy, replace(hard, **lie))).verify(), lie
+    assert not replace(iris, pairs=tuple(easy)).verify()
 
 
 def test_a_margin_made_by_rounding_warns():
@@ -123,10 +173,13 @@ def test_a_margin_made_by_rounding_warns():
     result = check_table({"u": [0.1, 0.3, 0.2], "v": [0.7, 0.1, 0.4], "y": [*"aab"]}, "y")
     assert result.pairs[0].category == "LINEARLY_SEPARABLE"
     assert "rounding" in result.warnings[-1]
+    result = check_table({"x": [0.3, 0.3, 0.1 + 0.2], "y": [*"abb"]}, "y")
+    assert result.pairs[0].separation == "quasi-complete"
+    assert "rounding" in result.warnings[-1]
 
 
 def test_too_much_work_is_refused_before_any_is_done(monkeypatch):
-    monkeypatch.setattr(sepnb.check, "categorize", None)
+    monkeypatch.setattr("sepnb.check._check.check_pair", None)
     frame = pd.DataFrame(np.full((11_000, 100), 0.5)).assign(y=np.arange(11_000) % 100)
     with pytest.raises(ValueError, match="the limit is 91 classes"):
         check_table(frame, "y")
@@ -174,6 +227,27 @@ def test_bad_outputs_are_refused_first(iris_csv):
         with pytest.raises(ValueError, match=message):
             run(iris_csv, "--label", "absent", option, out)
     assert iris_csv.read_text() == CSV
+
+
+def test_saving_spares_the_table_and_names_what_it_replaces(iris_csv, monkeypatch, caplog):
+    monkeypatch.chdir(iris_csv.parent)
+    result = check_table("iris.csv", "species")
+    monkeypatch.chdir("..")
+    with pytest.raises(ValueError, match="overwrite the table"):
+        result.save(iris_csv)
+    assert iris_csv.read_text() == CSV
+    for _ in range(2):
+        result.save(iris_csv.with_name("out.csv"))
+    assert caplog.messages == [f"Replacing {iris_csv.with_name('out.csv')}."]
+
+
+def test_characters_that_xml_forbids_leave_files_readable(tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n1,a\ufffe\n2,b\x01c\n", encoding="utf-8")
+    run(
+        tmp_path / "t.csv", "--label=y", "--save", tmp_path / "o.xlsx", "--plot", tmp_path / "o.svg"
+    )
+    assert load_workbook(tmp_path / "o.xlsx").active["A2"].value == r"a\ufffe"
+    assert ElementTree.parse(tmp_path / "o.svg").getroot().tag.endswith("svg")
 
 
 def test_the_command_needs_no_torch_no_screen_and_no_unicode_terminal(tmp_path):
@@ -245,9 +319,3 @@ def test_an_undecided_pair_is_named_and_gets_no_verdict(tmp_path, monkeypatch, c
     printed = capsys.readouterr()
     assert "The classes are 'versicolor' and 'virginica'" in printed.err
     assert not printed.out
-
-
-def test_docstring_examples():
-    result = doctest.testmod(sepnb.check)
-    assert result.attempted
-    assert not result.failed

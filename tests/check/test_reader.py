@@ -1,11 +1,16 @@
 """The reader gives the clean file's table, or a message that names the place and the remedy."""
 
+import bz2
 import gzip
 import io
+import lzma
 import re
+import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -33,6 +38,25 @@ def saved(write):
 
 def npz(**arrays):
     return saved(lambda file: np.savez(file, **arrays))
+
+
+def rezipped(content, unwanted):
+    def write(file):
+        with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(file, "w") as new:
+            for name in old.namelist():
+                new.writestr(name, re.sub(unwanted, b"", old.read(name)))
+
+    return saved(write)
+
+
+def far_opendocument(file):
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(
+            "content.xml",
+            '<table:table table:name="S"><table:table-row table:number-rows-repeated="900000"/>'
+            '<table:table-row><table:table-cell table:number-columns-repeated="99"/>'
+            '<table:table-cell office:value-type="float"/></table:table-row></table:table>',
+        )
 
 
 def workbook(**sheets):
@@ -116,7 +140,13 @@ def test_an_ambiguous_number_follows_the_option_or_the_other_columns(read):
         ("PassengerId,x,y\n7,1,a\n3,2,b\n", "'PassengerId' looks like an identifier"),
         ("x,k,y\n" + "".join(f".5,{i * 7 % 30},{i % 2}\n" for i in range(30)), "counts the rows"),
         ("k,x,y\n" + "".join(f"{i * i},.5,{i % 2}\n" for i in range(30)), "rise from row"),
-        (gzip.compress(b"x,y", mtime=0), "Unpack"),
+        (gzip.compress(b"x,y", mtime=0)[:-9], "cannot be read as a compressed file"),
+        ("x,y\n1e9999999%,a\n2%,b\n", "Row 2.*infinite"),
+        ("x,y\n1,a\n#DIV/0!,b\n", "missing value in row 3"),
+        ("x,y\n1.5,a,p\n2.5,b,q\n", "Row 2 has 3 cells"),
+        ("@relation r\n@attribute y string\n@data\na\n", "cannot be read as a Weka ARFF file"),
+        ("1 1:0.5\n-1 2:x\n", "cannot be read as a LIBSVM file"),
+        ("y" + ",x" * 5001 + ("\n" + "1," * 5001 + "1") * 4, "about 4 rows and 5,002 columns"),
         (b"\x89PNG\0\0\0\x01", "not text"),
         (npz(x=[1, 2], y=[0, 1])[:-30], "cannot be read as a NumPy archive"),
         (npz(x=[1, np.nan], y=[0, 1]), "missing value in row 1"),
@@ -143,10 +173,13 @@ def test_faults_are_named(read, content, message):
         ("x,y\n1,a\n2,b\n3,Total:\n", "'Total:' in row 4.*summary"),
         ("x,y\n1,cat\n2,Cat.\n", r"'cat' \(row 2\) and 'Cat.' \(row 3\)"),
         ("x,y\n1,é\n2,b\n".encode("cp1252"), "Windows-1252"),
+        ('"x" "y"\n"ann" 1.5 "a"\n"bo" 2.5 "b"\n', "first cell of each row was taken as its name"),
+        ("400,410,y\n0.5,0.7,a\n0.1,0.2,b\n", "Row 1 was taken as the header"),
+        ("0,1,y\n1,1,y\n0,0,n\n", "Row 1 was taken as the header"),
         (npz(x=[1, 2], y=[0, 1], names=["p", "q", "r"]), "Ignored 'names'"),
         (saved(pd.DataFrame({"t": [1, 2], "x": 3, "y": [0, 1]}).set_index("t").to_parquet), "'t'"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_assumptions_are_reported(read, content, note):
     (found,) = read(content).notes
@@ -199,6 +232,61 @@ def test_labels_are_the_same_text_in_every_format(read):
     assert read("x,y\n1,01\n2,1\n3,e\u0301\n4, é \n").classes == ("01", "1", "é")
 
 
+def test_one_number_spelled_in_several_ways_is_one_class(read):
+    table = read("x;y\n1;1\n2;1.0\n3;1.5\n4;+1\n5;1,50\n")
+    assert (table.classes, table.y.tolist()) == (("1", "1.5"), [0, 0, 1, 0, 1])
+    assert "'1' and '+1' were taken as the same number" in table.notes[0]
+    assert read("x,y\n1,+1\n2,-1\n").classes == ("-1", "+1")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        gzip.compress(b"x,y\n1.5,1\n2.5,-1\n", mtime=0),
+        bz2.compress(b"x,y\n1.5,1\n2.5,-1\n"),
+        lzma.compress(b"x,y\n1.5,1\n2.5,-1\n"),
+        '"x" "y"\n"1" 1.5 1\n"2" 2.5 -1\n',
+        "% Weka\n@RELATION r\n@attribute x numeric\n@attribute y {1,-1}\n@data\n1.5,1\n2.5,-1\n",
+        "# LIBSVM\n+1 3:1.5 \r\n-1 3:2.5\r\n",
+    ],
+    ids=["gzip", "bzip2", "xz", "write.table", "ARFF", "LIBSVM"],
+)
+def test_other_formats(read, content):
+    table = read(content)
+    assert (table.X.tolist(), table.classes) == ([[1.5], [2.5]], ("-1", "1"))
+    assert table.y.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("word", ["é", "猫", "−", "Привет", "1\xa0€", "½"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+def test_tiny_files_in_each_encoding(read, word, encoding):
+    content = f"x;y\n1,5;a\n22,5;{word}\n".encode(encoding, "replace")
+    expected = " ".join(word.encode(encoding, "replace").decode(encoding).split())
+    assert set(read(content).classes) == {"a", expected}
+
+
+def test_the_delimiter_is_not_a_decimal_comma_nor_a_space_in_a_title(read):
+    assert read("6,31\tp\n4,22\tq\n", 2, header=False).X.tolist() == [[6.31], [4.22]]
+    assert read("# some words on it\n" * 3 + "x,y\n1,a\n2,b\n").X.tolist() == [[1], [2]]
+
+
+def test_long_text_that_is_dropped_is_never_loaded(read, monkeypatch):
+    monkeypatch.setattr("sepnb.check._reader._cells.MAX_UNPACKED", 10_000)
+    columns = {"t": ["v" * 10_000, "w" * 10_000], "x": [1.5, 2.5], "y": [0, 1]}
+    for content in npz(**columns), saved(lambda file: pq.write_table(pa.table(columns), file)):
+        assert read(content, drop="T").X.tolist() == read(content, columns="x").X.tolist()
+        with pytest.raises(ValueError, match="unpacks to more than"):
+            read(content)
+
+
+def test_only_the_chosen_sheet_must_be_within_the_limits(read):
+    book = workbook(Data=[["x", "y"], [1, "a"], [2, "b"]], Other=[])
+    book["Other"]["Z500000"] = 1
+    assert read(saved(book.save), sheet="Data").X.tolist() == [[1], [2]]
+    with pytest.raises(ValueError, match="'Other'.*Z500000.*--sheet"):
+        read(saved(book.save))
+
+
 def test_sheets(read):
     data = [[], ["Title"], [None, "x", "y"], [None, 1.5, "a"], [], [None, "2,5", "b"]]
     book = workbook(Notes=[["Read me"]], Data=data)
@@ -233,8 +321,7 @@ def test_data_frames_keep_their_index_and_are_not_changed():
 
 
 def test_limits_are_checked_before_cells_are_loaded(read, tmp_path, monkeypatch):
-    monkeypatch.setattr("sepnb.datasets.tables._grid._under_header", None)
-    monkeypatch.setattr("python_calamine.CalamineWorkbook", None)
+    monkeypatch.setattr("sepnb.check._reader._text.under_header", None)
     monkeypatch.setattr("pyarrow.parquet.ParquetFile.read", None)
     monkeypatch.setattr(np, "load", None)
     book = workbook(S=[["x", "y"]])
@@ -244,6 +331,8 @@ def test_limits_are_checked_before_cells_are_loaded(read, tmp_path, monkeypatch)
         "x,y\n" + "1,a\n" * 1_100_000,
         "y" + ",x" * 5000 + "\n" + "1," * 5000 + "1\n",
         saved(book.save),
+        rezipped(saved(book.save), rb"<dimension[^>]*>"),
+        saved(far_opendocument),
         saved(pd.DataFrame({"y": long}).to_parquet),
         npz(y=long),
     ]:

@@ -1,0 +1,114 @@
+"""A table's cells before they are interpreted, its size limits, and the wording of messages."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import chain, repeat
+from typing import Any
+
+from numpy.typing import NDArray
+
+MAX_BYTES = 300_000_000
+MAX_UNPACKED = 2 * MAX_BYTES
+MAX_CELLS = 10_000_000
+MAX_COLUMNS = 5_000
+MAX_ROWS = 1_000_000
+MAX_CLASSES = 100
+
+# Zero-width spaces, direction marks and stray byte-order marks come with pasted text.
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u202a\u202c\u2060\ufeff"))
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
+_PLAIN = _INVISIBLE | _FULL_WIDTH
+
+
+class Problems(ValueError):
+    """What is wrong with a table, and the changes to the options that get past it, if any do."""
+
+    def __init__(self, *messages: str, **remedy: Any) -> None:
+        super().__init__("\n".join(messages))
+        self.remedy = remedy
+
+
+@dataclass
+class Cells:
+    """Named columns of raw values, and the name by which the user knows each row.
+
+    A column is a vector, or a matrix where the source has a list of numbers in each cell. Columns
+    that were not loaded come last in `names`, and are absent from `columns`.
+    """
+
+    names: list[str]
+    columns: list[NDArray[Any]]
+    rows: NDArray[Any]
+    numbering: str
+    notes: list[str] = field(default_factory=list)
+    comma_separated: bool = False
+
+
+def fits(rows: int, columns: int) -> bool:
+    """Whether a table of this size is within the limits."""
+    return rows <= MAX_ROWS and columns <= MAX_COLUMNS and rows * columns <= MAX_CELLS
+
+
+def check_size(rows: int, columns: int, *, spare: int = 0) -> None:
+    """Refuse a table past the limits, of whose rows `spare` may not be data."""
+    if not fits(rows - spare, columns):
+        raise Problems(
+            f"The table has about {rows:,} rows and {columns:,} columns; the limit is "
+            f"{MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. "
+            "Save a smaller part of it."
+        )
+
+
+def check_unpacked(size: int) -> None:
+    """Refuse a compressed file that would fill the memory."""
+    if size > MAX_UNPACKED:
+        raise Problems(
+            f"The table unpacks to more than the limit of {MAX_UNPACKED // 10**6} MB. Leave out "
+            "any column of long text, or save a smaller part of it."
+        )
+
+
+def tidy(value: object) -> str:
+    """A cell as text, without stray spaces or second ways to encode the same character."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)  # spreadsheets store 1 as 1.0
+    return " ".join(unicodedata.normalize("NFC", str(value)).translate(_PLAIN).split())
+
+
+def key(name: object) -> str:
+    """What two spellings of one column's name have in common."""
+    return " ".join(escaped(tidy(name)).casefold().replace("_", " ").replace("-", " ").split())
+
+
+def escaped(text: str) -> str:
+    """The text with its control characters spelled out, so that none reaches a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def quote(value: object) -> str:
+    """Users' text for a message: quoted, short, and free of control characters."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listing(items: Iterable[object], most: int = 8, *, notes: Iterable[str] = ()) -> str:
+    """The first few items, with text quoted, and with their notes in brackets."""
+    every, after = list(items), chain((f" ({note})" for note in notes), repeat(""))
+    shown = ", ".join(f"{quote(x) if isinstance(x, str) else x}{next(after)}" for x in every[:most])
+    return shown + (f" and {len(every) - most:,} more" if len(every) > most else "")
+
+
+def name_rows(rows: Iterable[object], most: int = 8) -> str:
+    """'row 4', or 'rows 4, 9'."""
+    every = list(rows)
+    return f"{'row' if len(every) == 1 else 'rows'} {listing(every, most)}"
+
+
+def name_cell(name: str, values: NDArray[Any], rows: NDArray[Any], i: int) -> str:
+    """The place and the content of a column's cell."""
+    return f"Row {listing([rows[i].item()])}, column {quote(name)}: {quote(tidy(values[i]))}"

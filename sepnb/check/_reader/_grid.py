@@ -1,0 +1,138 @@
+"""A grid of cells from delimited text or a sheet, in which the header has to be found."""
+
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+
+from sepnb.check._reader._cells import Cells, Problems, check_size, key, name_rows, tidy
+from sepnb.check._reader._numbers import is_number
+from sepnb.check._reader._options import Options
+
+Row = tuple[int, list[Any]]  # the row's number as the user sees it, and its cells
+
+HEAD = 100  # the header is among this many first non-blank rows
+
+
+def _names(cells: list[Any]) -> list[str]:
+    names = [tidy(cell) for cell in cells]
+    return [names[0].removeprefix("# "), *names[1:]]  # as numpy.savetxt writes a header
+
+
+def _words(cells: list[Any]) -> int:
+    return sum(bool(name) and not is_number(name) for name in map(tidy, cells))
+
+
+def find_header(rows: list[Row], label: str) -> int | None:
+    """Of the first rows that name the label, the first with the most words. A title has fewer."""
+    wanted = key(label)
+    found = [i for i, (_, cells) in enumerate(rows[:HEAD]) if wanted in map(key, _names(cells))]
+    return max(found, key=lambda i: _words(rows[i][1]), default=None)
+
+
+def under_header(rows: list[Row], options: Options, numbering: str) -> Cells:
+    """Split a grid into its header and the columns below it."""
+    if not rows:
+        raise Problems("The file is empty.")
+    notes: list[str] = []
+    if options.header:
+        at = _header(rows, options.label, notes)
+        (line, first), rows = rows[at], rows[at + 1 :]
+        names = _names(first)
+        if names[0] == "#" and rows and len(rows[0][1]) == len(names) - 1:
+            del names[0]
+        if _have_row_names(rows, len(names)):
+            rows = [(number, cells[1:]) for number, cells in rows]
+            notes.append(
+                "The header is one cell short, so the first cell of each row was taken as its "
+                "name, as R writes them."
+            )
+    else:
+        line, names = rows[0][0], [str(i + 1) for i in range(len(rows[0][1]))]
+
+    width, worded = len(names), _words(names) > 1
+    check_size(len(rows), width)
+    grid = np.full((len(rows), width), "", dtype=object)
+    short = []
+    for i, (number, cells) in enumerate(rows):
+        if any(map(tidy, cells[width:])):
+            raise Problems(
+                f"Row {number} has {len(cells)} cells but row {line} has {width}. Give every "
+                "column a name, and put quotes round cells that contain the separator."
+            )
+        if worded and str(cells[0]).strip() == names[0] and _names(cells) == names:
+            raise Problems(f"Row {number} repeats the header. Delete it.")
+        if len(cells) < width and any(names[len(cells) :]):
+            short.append(number)
+        grid[i, : len(cells)] = cells[:width]
+    if short:
+        notes.append(f"There are too few cells in {name_rows(short)}. Check that none has moved.")
+    used = [j for j in range(width) if (options.header and names[j]) or any(map(tidy, grid[:, j]))]
+    names = [names[j] or f"Unnamed: {j}" for j in used]  # the name that pandas would give
+    numbers = np.array([number for number, _ in rows])
+    return Cells(names, [grid[:, j] for j in used], numbers, numbering, notes)
+
+
+def _header(rows: list[Row], label: str, notes: list[str]) -> int:
+    """The header's position. No row of data may be lost by being taken for it, or for a title."""
+    at = found = find_header(rows, label)
+    if at is None:  # the likeliest header, for the message that lists the columns
+        at = max(range(min(len(rows), HEAD)), key=lambda i: _words(rows[i][1]))
+    line, names = rows[at][0], _names(rows[at][1])
+    numbers = [name for name in names if is_number(name)]
+    counted = numbers in ([str(i + first) for i in range(len(numbers))] for first in (0, 1))
+    counted = counted and bool(numbers) and found is not None
+    # The label's column if there is no header: the one with that number, or that has that class.
+    numbered = label in map(str, range(1, len(rows[0][1]) + 1))
+    places = [j for j, name in enumerate(names) if key(name) == key(label)]
+    column = label if numbered else str(places[0] + 1) if len(places) == 1 else None
+
+    def refuse(why: str) -> Problems:
+        message = f"{why} If the file has none, use --no-header and give the label's column number."
+        return Problems(message, header=False, label=column) if column else Problems(message)
+
+    if numbers and not _words(names) and not counted:
+        raise refuse(f"Row {line} holds only numbers, unlike a header.")
+    if numbered and not counted and _looks_like_data(rows):
+        raise refuse(f"Row {rows[0][0]} looks like data, not like a header.")
+    filled = sum(map(bool, names))
+    for number, cells in rows[:at]:
+        if sum(is_number(tidy(cell)) for cell in cells) >= max(2, filled - 1, filled * 0.6):
+            raise refuse(
+                f"Row {number} looks like data, but the header is below it, in row {line}."
+            )
+    if at:
+        skipped = name_rows(number for number, _ in rows[:at])
+        notes.append(f"The header is row {line}. Skipped the text above it, in {skipped}.")
+    if _looks_like_data(rows[at:], places):
+        below = (cells for _, cells in rows[at + 1 :] if len(cells) == len(names))
+        recurs = any(tidy(cells[j]) == names[j] for cells in below for j in places)
+        if recurs and not counted:
+            raise refuse(f"Row {line} looks like data, not like a header.")
+        if recurs or not counted or not _words(names):
+            notes.append(f"Row {line} was taken as the header. If it is data, use --no-header.")
+    return at
+
+
+def _looks_like_data(rows: list[Row], ignored: Container[int] = ()) -> bool:
+    """Whether most cells of the first row are numbers, or else recur in their columns."""
+    first, *below = (_names(cells) for _, cells in rows[:HEAD])
+    below = [cells for cells in below if cells != first]
+    alike = [
+        is_number(name) or any(cells[j : j + 1] == [name] for cells in below)
+        for j, name in enumerate(first)
+        if name and j not in ignored
+    ]
+    return 2 * sum(alike) > len(alike)
+
+
+def _have_row_names(rows: list[Row], width: int) -> bool:
+    """Whether every row has a cell too many, and starts with a word or whole number of its own."""
+    if not all(len(cells) == width + 1 for _, cells in rows):
+        return False
+    starts = {tidy(cells[0]) for _, cells in rows}
+    return (
+        len(starts) == len(rows)
+        and all(name.isdecimal() or not is_number(name) for name in starts)
+        and any(tidy(cells[-1]) for _, cells in rows)
+    )

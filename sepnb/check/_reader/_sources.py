@@ -1,0 +1,229 @@
+"""From a file or a data frame to cells. A file's content, not its name, decides how it is read."""
+
+import bz2
+import gzip
+import io
+import lzma
+import math
+import re
+import zipfile
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sepnb.check._reader._cells import (
+    MAX_BYTES,
+    Cells,
+    Problems,
+    check_size,
+    check_unpacked,
+    key,
+    listing,
+    quote,
+    tidy,
+)
+from sepnb.check._reader._options import Options
+from sepnb.check._reader._text import decode, read_delimited
+from sepnb.check._reader._workbook import read_workbook
+
+_COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
+_ARFF = re.compile(rb"(?:%[^\r\n]*|\s)*+@relation\s", re.IGNORECASE)
+_LIBSVM = re.compile(
+    rb"(?:#[^\r\n]*|\s|[-+.\d]++ *[\r\n])*+"  # comments, and rows that are all zero
+    rb"[-+.\d]+(?:[ \t]+(?:qid|\d+):[-+.\deE]+)++ *(?:[#\r\n]|$)"
+)
+_FROM_ZERO = "Rows are counted from 0."
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's content, unpacked if it is compressed."""
+    data = b""
+    if within := path.stat().st_size <= MAX_BYTES:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)  # a pipe has no size
+    for start, library in _COMPRESSED.items():
+        if data.startswith(start):
+            with _reading("compressed file"), library.open(io.BytesIO(data)) as file:
+                data = file.read(MAX_BYTES + 1)
+    if not within or len(data) > MAX_BYTES:
+        raise Problems(
+            f"{path} holds more than the limit of {MAX_BYTES // 10**6} MB. Save a part of it."
+        )
+    return data
+
+
+def load(source: Any, options: Options) -> Cells:
+    """Read a file's bytes, or anything from which pandas can make a data frame."""
+    kind = "data frame"
+    notes: list[str] = []
+    if isinstance(source, bytes) and (kind := _kind(source)) == "text file":
+        source, notes = decode(source)
+        kind = "Weka ARFF file" if _ARFF.match(source) else kind
+        kind = "LIBSVM file" if _LIBSVM.match(source) else kind
+    if options.sheet is not None and kind != "workbook":
+        raise Problems(f"--sheet is for workbooks, and this is a {kind}.")
+    if not options.header and kind not in ("workbook", "text file", "LIBSVM file"):
+        raise Problems(f"--no-header is for text files and workbooks, and this is a {kind}.")
+    if kind == "data frame":
+        return _read_frame(source, options)
+    with _reading(kind):
+        cells = _READERS[kind](source, options)
+    cells.notes += notes
+    return cells
+
+
+@contextmanager
+def _reading(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each library has its own exceptions for a damaged file
+        if isinstance(error, Problems | ImportError | MemoryError):
+            raise
+        raise Problems(
+            f"The file cannot be read as a {kind} ({tidy(error)}). If it is damaged or zipped, "
+            "or has a password or a rare feature of its format, save a plain copy."
+        ) from error
+
+
+def _kind(data: bytes) -> str:
+    if data.startswith(b"\x93NUMPY"):
+        raise Problems(
+            "The file holds one array. Save points and labels with numpy.savez(file, X=X, y=y)."
+        )
+    if data.startswith(b"PAR1\x15"):
+        return "Parquet file"
+    if data.startswith(b"PK\x03\x04"):
+        first_member = data[30 : 30 + int.from_bytes(data[26:28], "little")]
+        return "NumPy archive" if first_member.endswith(b".npy") else "workbook"
+    return "workbook" if data.startswith(b"\xd0\xcf\x11\xe0") else "text file"
+
+
+def _read_frame(source: Any, options: Options) -> Cells:
+    import pandas as pd
+
+    try:
+        frame = source.to_pandas() if hasattr(source, "to_pandas") else pd.DataFrame(source)
+    except (TypeError, ValueError) as error:
+        raise Problems(f"The table must be a path or a data frame: {error}") from None
+    check_size(*frame.shape)
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    if key(options.label) in map(key, levels):
+        frame, levels = frame.reset_index(levels), []
+    columns = []
+    for _, series in frame.items():
+        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+            columns.append(series.to_numpy())
+            continue
+        values = np.where(series.isna(), "", series.astype(object).to_numpy())
+        sizes = {len(v) if isinstance(v, list | np.ndarray) else 0 for v in values}
+        if len(sizes) == 1 and (size := sizes.pop()):  # an embedding in each cell
+            check_size(len(values), size)
+            values = np.stack(list(values)).reshape(len(values), -1)
+        elif not all(issubclass(kind, Hashable) for kind in set(map(type, values))):
+            values = np.array(list(map(str, values)), dtype=object)
+        columns.append(values)
+    index = frame.index
+    if index.is_unique and index.inferred_type in ("integer", "string") and not index.hasnans:
+        rows, numbering = np.array(index.tolist()), "Rows are named by the data frame's index."
+    else:
+        rows, numbering = np.arange(len(frame)), _FROM_ZERO
+    notes = [f"The index, {listing(levels)}, is not used as a feature."] if levels else []
+    return Cells([tidy(name) for name in frame.columns], columns, rows, numbering, notes)
+
+
+def _read_parquet(data: bytes, options: Options) -> Cells:
+    from pyarrow.parquet import ParquetFile
+
+    file = ParquetFile(io.BytesIO(data))
+    meta, names = file.metadata, file.schema_arrow.names
+    unused = options.unused(list(map(tidy, names)))
+    used = [name for name in names if tidy(name) not in unused]
+    groups = map(meta.row_group, range(meta.num_row_groups))
+    chunks = [group.column(j) for group in groups for j in range(meta.num_columns)]
+    # The parts of a nested column have paths that start with its name.
+    prefixes = tuple(f"{name}." for name in used)
+    chunks = [chunk for chunk in chunks if f"{chunk.path_in_schema}.".startswith(prefixes)]
+    values = sum(chunk.num_values for chunk in chunks)
+    check_size(meta.num_rows, max(len(used), values // max(1, meta.num_rows)))
+    check_unpacked(sum(chunk.total_uncompressed_size for chunk in chunks))
+    # Text that the file stores once for many rows stays so in memory.
+    repeated = {c.path_in_schema for c in chunks if c.has_dictionary_page} & set(used)
+    file = ParquetFile(io.BytesIO(data), read_dictionary=repeated)
+    cells = _read_frame(file.read(used, use_threads=False, use_pandas_metadata=True), options)
+    if np.array_equal(cells.rows, np.arange(meta.num_rows)):
+        cells.numbering = _FROM_ZERO
+    cells.names += unused
+    return cells
+
+
+def _read_arff(data: bytes, options: Options) -> Cells:
+    from scipy.io import arff
+
+    check_size(data.count(b"\n"), 1)
+    return _read_frame(arff.loadarff(io.TextIOWrapper(io.BytesIO(data), "utf-8"))[0], options)
+
+
+def _read_libsvm(data: bytes, options: Options) -> Cells:
+    """The first field is the label, whatever the user calls it. Feature 7 is called x7."""
+    from sklearn.datasets import load_svmlight_file
+
+    X, y = load_svmlight_file(io.BytesIO(data), zero_based=True)
+    check_size(len(y), len(used := np.unique(X.indices)))
+    dense = np.zeros((len(y), len(used)))
+    dense[X.tocoo().row, np.searchsorted(used, X.indices)] = X.data
+    names = [options.label, *(f"x{j}" for j in used)]
+    numbering = "Rows are counted from 1, without blank lines and comments."
+    notes = ["The file is in LIBSVM's format, so the label is the first field of each row."]
+    return Cells(names, [y, *dense.T], np.arange(len(y)) + 1, numbering, notes)
+
+
+def _read_npz(data: bytes, options: Options) -> Cells:
+    """Every array that is as long as the labels is a column. Nothing is unpickled."""
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    label, shapes, dtypes = options.label, {}, {}
+    for member in archive.namelist():
+        with archive.open(member) as file:
+            old = np.lib.format.read_magic(file) == (1, 0)
+            read = (
+                np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+            )
+            name = member.removesuffix(".npy")
+            shapes[name], _, dtypes[name] = read(file)
+    found = sorted((name for name in shapes if key(name) == key(label)), key=label.__ne__)
+    if not found or not shapes[found[0]]:
+        raise Problems(f"There is no array of labels {quote(label)}, only {listing(shapes)}.")
+    length = shapes[found[0]][0]
+    names = [name for name, shape in shapes.items() if shape[:1] == (length,)]
+    others = [name for name in shapes if name not in names]
+    unused = options.unused(list(map(tidy, names)))
+    names = [name for name in names if tidy(name) not in unused]
+    if unsafe := [name for name in names if dtypes[name].kind in "OV"]:
+        raise Problems(
+            f"The array {quote(unsafe[0])} holds Python objects or records, which are not loaded. "
+            "Save it again after .astype(str) or .astype(float)."
+        )
+    widths = [math.prod(shapes[name][1:]) for name in names]
+    check_size(length, sum(widths))
+    check_unpacked(sum(math.prod(shapes[name]) * dtypes[name].itemsize for name in names))
+    with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+        columns = [
+            arrays[name].reshape((length, width) if width != 1 else length)
+            for name, width in zip(names, widths, strict=True)
+        ]
+    cells = Cells([*map(tidy, names), *unused], columns, np.arange(length), _FROM_ZERO)
+    if others:
+        cells.notes.append(f"Ignored {listing(others)}: not of the labels' length, {length:,}.")
+    return cells
+
+
+_READERS = {
+    "text file": read_delimited,
+    "workbook": read_workbook,
+    "Parquet file": _read_parquet,
+    "NumPy archive": _read_npz,
+    "Weka ARFF file": _read_arff,
+    "LIBSVM file": _read_libsvm,
+}

@@ -1,0 +1,99 @@
+"""Delimited text: CSV, TSV and their relatives."""
+
+import csv
+import io
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from charset_normalizer import CharsetMatch, from_bytes
+
+from sepnb.check._reader._cells import Cells, Problems, check_size
+from sepnb.check._reader._grid import HEAD, Row, find_header, under_header
+from sepnb.check._reader._numbers import is_number
+from sepnb.check._reader._options import Options
+
+_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_SAMPLE = 5_000_000  # bytes from which the delimiter is found
+
+
+def decode(data: bytes) -> tuple[bytes, list[str]]:
+    """The file in UTF-8 without a DOS end-of-file mark, and a note if its encoding is a guess."""
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
+    match = max(matches, key=_plainness, default=None)
+    text = "\0" if match is None else str(match).removesuffix("\x1a")
+    if "\0" in text and (line := text.count("\n", 0, text.index("\0"))):
+        raise Problems(f"Row {line + 1} has a NUL character. Remove it, or save again.")
+    if match is None or "\0" in text:
+        raise Problems(
+            "The file is not text in UTF-8, UTF-16 or Windows-1252, nor a workbook, Parquet or NPZ "
+            "file. Save it as CSV in UTF-8."
+        )
+    note = (
+        "The file is not UTF-8 and was read as Windows-1252. If names look wrong, save it as UTF-8."
+    )
+    return text.encode(), [note] if match.encoding == "cp1252" else []
+
+
+def _plainness(match: CharsetMatch) -> tuple[bool, float, bool]:
+    """The library ranks readings as prose, but a table is mostly digits and delimiters."""
+    head = match.raw[:20_000].decode(match.encoding, "ignore")
+    plain = len(head.encode("ascii", "ignore")) - 2 * head.count("\0")
+    return match.bom, plain / (len(head) or 1), match.encoding == "utf_8"
+
+
+def read_delimited(data: bytes, options: Options) -> Cells:
+    """Read UTF-8 text. A row's number is the line on which it starts."""
+    hint = re.match(r'"?sep=([^\r\n])"?[,;\t]*[\r\n]', data[:64].decode(errors="ignore"), re.I)
+    sample = data[: max(_SAMPLE, data.find(b"\n", _SAMPLE, 2 * _SAMPLE))]
+    heads = {
+        delimiter: list(islice(_records(sample, delimiter, bool(hint), strict=False), HEAD))
+        for delimiter in (hint[1] if hint else "\t;|, ")
+    }
+    delimiter = max(heads, key=lambda delimiter: _plausibility(heads[delimiter], options.label))
+    lines = max(data.count(b"\n"), data.count(b"\r")) + (not data.endswith((b"\n", b"\r")))
+    check_size(lines - options.header, _usual_width(heads[delimiter])[0], spare=HEAD)
+    rows = list(_records(data, delimiter, bool(hint), strict=True))
+    cells = under_header(rows, options, "Rows are the file's lines, from 1.")
+    cells.comma_separated = delimiter == ","
+    return cells
+
+
+def _usual_width(rows: list[Row]) -> tuple[int, int]:
+    """The commonest number of cells in a row, and how many rows have it."""
+    return Counter(len(cells) for _, cells in rows[::-1]).most_common(1)[0] if rows else (0, 0)
+
+
+def _plausibility(rows: list[Row], label: str) -> tuple[bool, bool, int]:
+    """How well a delimiter explains the first rows.
+
+    A general sniffer does not know the label, and so is misled by titles and decimal commas.
+    """
+    width, count = _usual_width(rows)
+    return width > 1, find_header(rows, label) is not None, count
+
+
+def _records(data: bytes, delimiter: str, hinted: bool, *, strict: bool) -> Iterator[Row]:
+    """The rows that are not blank. Only a `strict` reading objects to broken quoting."""
+    stream = io.TextIOWrapper(io.BytesIO(data), "utf-8", "ignore")  # a sample may end mid-letter
+    lines = map(str.strip, stream) if delimiter == " " else stream
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    number = 1
+    try:
+        for cells in reader:
+            # An unclosed quote swallows the rows up to the next quote, delimiters and all.
+            if strict and reader.line_num > number and _swallows_rows(cells, delimiter):
+                raise csv.Error("a quotation mark is not closed on its line")
+            if any(map(str.strip, cells)) and not (hinted and number == 1):
+                yield number, cells
+            number = reader.line_num + 1
+    except csv.Error as error:
+        if strict:
+            raise Problems(f"Row {number} cannot be read: {error}. Check its quotes.") from None
+
+
+def _swallows_rows(cells: list[str], delimiter: str) -> bool:
+    inner = (line.split(delimiter) for cell in cells for line in cell.split("\n")[1:])
+    return any(len(row) >= max(2, len(cells)) and any(map(is_number, row)) for row in inner)
