@@ -144,9 +144,12 @@ class _Hull:
         self.A, self.B, self.sizes = A, B, _sizes(A, B)
         self.planes: list[tuple[Floats, float]] = []
         self.plane = np.full(len(B), -1, dtype=np.intp)
+
+    def make_round(self) -> None:
+        """Choose coordinates where A is round, so that the way out of its hull is nearly radial."""
+        A, B = self.A, self.B
         points, _, scale = _search.standardise(np.concatenate([A, B]))
         points -= points[: len(A)].mean(axis=0)
-        # Directions are chosen where A is round: there the way out of the hull is nearly radial.
         _, values, self.axes = np.linalg.svd(points[: len(A)], full_matrices=False)
         self.shrink = 1 / np.hypot(1, 1e4 * values / (values[0] or 1)) - 1
         self.units = scale.min() / scale
@@ -232,6 +235,9 @@ def enclose(
     if known is not None:
         hull.cut(np.argmax(B @ known, keepdims=True), known[None])
         hull.share(0, np.arange(len(B)))
+    if (hull.plane >= 0).all():
+        return conclude(*hull.arrays(), hull.plane, {})
+    hull.make_round()
     # The most central points come first, as they are the likeliest to be inside.
     waiting = np.argsort(np.einsum("ij,ij->i", hull.round_b, hull.round_b), kind="stable")
     certificates: dict[int, tuple[Indices, LinearVerdict]] = {}

@@ -301,7 +301,7 @@ def test_sheets(read):
         read(two, sheet="Mid")
 
 
-def test_data_frames_keep_their_index_and_are_not_changed():
+def test_data_frames_keep_their_index_and_are_not_changed(read):
     frame = pd.DataFrame(
         {"x": pd.array([1, 2], "Int64"), "v": [[1.0, 2], [3, 4]], "y": pd.Categorical([*"ab"])},
         index=["ann", "bo"],
@@ -311,6 +311,7 @@ def test_data_frames_keep_their_index_and_are_not_changed():
     assert table.X.tolist() == [[1, 1, 2], [2, 3, 4]]
     assert (table.columns, table.rows.tolist()) == (("x", "v[0]", "v[1]"), ["ann", "bo"])
     pd.testing.assert_frame_equal(frame, before)
+    assert read(saved(frame.to_parquet)).rows.tolist() == ["ann", "bo"]
     assert read_table(frame.set_axis([5, 5]), "y").rows.tolist() == [0, 1]
     assert read_table(frame.set_index("y"), "y").classes == ("a", "b")
     frame.loc["bo", "x"] = pd.NA

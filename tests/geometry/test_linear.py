@@ -1,6 +1,8 @@
+import io
 import json
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from itertools import combinations, permutations, product
 
 import numpy as np
@@ -14,7 +16,7 @@ from sklearn import datasets
 from sklearn.svm import SVC
 
 from sepnb.datasets.toy import parity
-from sepnb.geometry import LinearVerdict, _dependence, _exact, _search, linear_separability
+from sepnb.geometry import LinearVerdict, _dependence, _exact, _progress, _search, linear_separability
 
 T = [[0, 0], [1, 0], [0, 1]]
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
@@ -311,6 +313,22 @@ def test_verify_checks_every_number(B):
     for lie in lies:
         assert not replace(v, **lie).verify(T, B), lie
     assert LinearVerdict(True, w=-np.ones(2), b=2.0).verify(T, [[2, 1]])  # it claims no margin
+
+
+def test_long_work_shows_progress_and_can_be_interrupted(monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+        def write(self, text):
+            if "widening the margin: 2 steps" in text:
+                raise KeyboardInterrupt
+
+    shown = partial(_progress.progress, file=Terminal(), delay=0, mininterval=0, miniters=1)
+    monkeypatch.setattr(_progress, "progress", shown)
+    X, y = problem(500, 200, True)
+    with pytest.raises(KeyboardInterrupt):
+        linear_separability(X[y], X[~y], max_margin=True)
 
 
 def test_verify_rejects_false_certificates():

@@ -150,7 +150,9 @@ def _read_parquet(data: bytes, options: Options) -> Cells:
     check_size(meta.num_rows, max(len(used), values // max(1, meta.num_rows)))
     check_unpacked(sum(chunk.total_uncompressed_size for chunk in chunks))
     # Text that the file stores once for many rows stays so in memory.
-    repeated = {c.path_in_schema for c in chunks if c.has_dictionary_page} & set(used)
+    index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    repeated = {c.path_in_schema for c in chunks if c.has_dictionary_page}
+    repeated = repeated.intersection(used).difference(map(str, index))
     file = ParquetFile(io.BytesIO(data), read_dictionary=repeated)
     cells = _read_frame(file.read(used, use_threads=False, use_pandas_metadata=True), options)
     if np.array_equal(cells.rows, np.arange(meta.num_rows)):
