@@ -155,15 +155,16 @@ def _thin_out(Z: Floats, guess: Floats) -> tuple[Floats, Floats]:
 def _caratheodory(Z: Floats, weights: Floats) -> Floats:
     """Move all the weight onto k + 1 rows, and keep its sum and weights @ Z as they are."""
     size = Z.shape[1] + 1
-    places, lower, _ = lu(np.c_[Z, np.ones(len(Z))] * weights[:, None], p_indices=True)
-    basis, others = np.split(np.argsort(places), [size])
+    order, lower, _ = lu(np.c_[Z, np.ones(len(Z))] * weights[:, None], p_indices=True)
+    basis, others = np.split(np.argsort(order), [size])
     # Each weighted row outside the basis, as a combination of those in it.
     table = solve_triangular(lower[:size], lower[size:].T, lower=True, trans="T").T
     amounts = np.ones(size)
     for start in range(0, len(others), _BLOCK):
         rows, places = others[start : start + _BLOCK], []
         block, table = table[:_BLOCK], table[_BLOCK:]
-        block = np.vstack([block, np.zeros_like(block)])  # below: what the basis has turned into
+        # The lower half records how each row that leaves the basis is made of the new one.
+        block = np.vstack([block, np.zeros_like(block)])
         for j, row in enumerate(rows):
             rates = block[j] / amounts
             i = rates.argmin()
@@ -181,7 +182,7 @@ def _caratheodory(Z: Floats, weights: Floats) -> Floats:
         table[:, places] = 0
         table += replaced @ block[len(rows) : len(rows) + len(places)]
     result = np.zeros(len(Z))
-    result[basis] = np.maximum(amounts, 0) * weights[basis]
+    result[basis] = np.where(amounts > 1e-9, amounts, 0) * weights[basis]  # ties leave noise
     return result
 
 

@@ -108,8 +108,8 @@ def test_skipping_and_encoding_say_what_they_did():
     assert found.X.tolist() == [[1, 0, 0, 1, 1, 0], [2, 1, 0, 0, 0, 1], [5, 0, 1, 0, 1, 0]]
     assert (found.rows.tolist(), found.classes) == ([0, 1, 4], ("a", "b"))
     for note in [
-        "Left out 1 row (5), with no label",
-        "Left out 2 rows (2, 3), for gaps in 'x' (1 missing), 'colour' (1 missing)",
+        "Left out row 5, with no label",
+        "Left out 2 rows (rows 2, 3), for gaps in 'x' (1 missing), 'colour' (1 missing)",
         "No row is left of the class 'c'",
         "'Red' (row 4) and 'red' (row 0) were taken as different categories",
         "Encoded 'colour' (3 categories), 'zone' (2 categories)",

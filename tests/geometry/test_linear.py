@@ -16,7 +16,14 @@ from sklearn import datasets
 from sklearn.svm import SVC
 
 from sepnb.datasets.toy import parity
-from sepnb.geometry import LinearVerdict, _dependence, _exact, _progress, _search, linear_separability
+from sepnb.geometry import (
+    LinearVerdict,
+    _dependence,
+    _exact,
+    _progress,
+    _search,
+    linear_separability,
+)
 
 T = [[0, 0], [1, 0], [0, 1]]
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
@@ -180,6 +187,14 @@ def test_random_labels_give_a_sparse_common_point():
     assert not v.separable
     np.testing.assert_allclose(v.weights_a @ X[y], v.weights_b @ X[~y], atol=1e-12)
     assert np.count_nonzero(v.weights_a) + np.count_nonzero(v.weights_b) <= 152
+
+
+def test_thinning_keeps_the_weighted_sum():
+    rng = np.random.default_rng(0)
+    Z, weights = rng.normal(size=(150, 40)), rng.random(150)
+    thin = _search._caratheodory(Z, weights)
+    assert np.count_nonzero(thin) == np.count_nonzero(thin > 0) == 41
+    np.testing.assert_allclose([*thin @ Z, thin.sum()], [*weights @ Z, weights.sum()], atol=1e-10)
 
 
 def dependent(kind, n, d):

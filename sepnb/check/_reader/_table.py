@@ -243,5 +243,5 @@ def _expand(
 
 
 def _counted(rows: NDArray[Any]) -> str:
-    count = f"{len(rows):,} rows" if len(rows) > 1 else "1 row"
-    return f"{count} ({listing(rows.tolist(), 20)})"
+    names = name_rows(rows.tolist(), 20)
+    return names if len(rows) == 1 else f"{len(rows):,} rows ({names})"
