@@ -161,7 +161,8 @@ def _caratheodory(Z: Floats, weights: Floats) -> Floats:
     table = solve_triangular(lower[:size], lower[size:].T, lower=True, trans="T").T
     amounts = np.ones(size)
     for start in range(0, len(others), _BLOCK):
-        rows, places = others[start : start + _BLOCK], []
+        rows = others[start : start + _BLOCK]
+        places: list[int] = []
         block, table = table[:_BLOCK], table[_BLOCK:]
         # The lower half records how each row that leaves the basis is made of the new one.
         block = np.vstack([block, np.zeros_like(block)])

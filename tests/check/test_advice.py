@@ -47,6 +47,7 @@ def lines(header, row, count=30):
         ('"","x","y"\n"1",0,0\n"2",1,1\n', "y", "y --drop 'Unnamed: 0'", 2, 1),
         ("x,y\n1,a\n2,b\nSource: us,\n", "y", "y --missing skip", 2, 1),
         ("\x1b[1mc,z,y\n1,1,a\n1x,2,b\n", "y", r"y --drop '\x1b[1mc'", 2, 1),
+        ("c,c,z,y\n,p,1,a\n2,q,2,b\n", "y", "y --drop c --encode", 2, 1),
         ("x;y\n1.250;a\n980;b\n", "y", "y --decimal .", 2, 1),
         ("-x,z,y\n1,1,a\ninf,2,b\n", "y", "y --drop=-x", 2, 1),
         (lines("x,z,age,y", lambda i: f".5,.7,{'' if i < 20 else 1}"), "y", "y --drop age", 30, 2),
@@ -67,7 +68,7 @@ def lines(header, row, count=30):
         ),
         ("x,z,y\n1,,a\n2,5,b\n", "y --missing skip", "y --drop z --missing skip", 2, 1),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_the_second_try_works(content, given, advice, rows, features, tmp_path, capsys):
     path = tmp_path / "my table.csv"

@@ -330,20 +330,15 @@ def test_verify_checks_every_number(B):
     assert LinearVerdict(True, w=-np.ones(2), b=2.0).verify(T, [[2, 1]])  # it claims no margin
 
 
-def test_long_work_shows_progress_and_can_be_interrupted(monkeypatch):
-    class Terminal(io.StringIO):
-        def isatty(self):
-            return True
-
-        def write(self, text):
-            if "widening the margin: 2 steps" in text:
-                raise KeyboardInterrupt
-
-    shown = partial(_progress.progress, file=Terminal(), delay=0, mininterval=0, miniters=1)
-    monkeypatch.setattr(_progress, "progress", shown)
+@pytest.mark.parametrize("terminal", [True, False])
+def test_the_maximum_margin_shows_its_steps_on_a_terminal(terminal, monkeypatch):
+    screen = io.StringIO()
+    screen.isatty = lambda: terminal
+    at_once = partial(_progress.progress, file=screen, delay=0, mininterval=0, miniters=1)
+    monkeypatch.setattr(_progress, "progress", at_once)
     X, y = problem(500, 200, True)
-    with pytest.raises(KeyboardInterrupt):
-        linear_separability(X[y], X[~y], max_margin=True)
+    linear_separability(X[y], X[~y], max_margin=True)
+    assert ("widening the margin: 2 steps" in screen.getvalue()) == terminal
 
 
 def test_verify_rejects_false_certificates():

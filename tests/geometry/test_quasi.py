@@ -129,6 +129,9 @@ def test_rows_with_both_labels_in_many_dimensions(floats_only):
     B[:4] = A[:4]
     verdict = proved(A, B)
     assert verdict.rows_a.tolist() == verdict.rows_b.tolist() == list(range(4, 40))
+    overlap = proved(A[:4], B[:4])
+    assert not overlap.separable
+    assert not overlap.verify(A[:4], np.nextafter(B[:4], np.inf))
 
 
 def test_no_column_that_is_named_can_be_spared():

@@ -22,8 +22,8 @@ class Gaps:
             if (gaps := each.gaps()).any():
                 self.rows[each.column] = self.rows.get(each.column, False) | gaps
         # Among categories a gap can be one more category. Among numbers it cannot.
-        words = {each.column for each in features if isinstance(each.values, Categories)}
-        self.numeric = [column for column in self.rows if column not in words]
+        numeric = (each for each in features if not isinstance(each.values, Categories))
+        self.numeric = list(dict.fromkeys(each.column for each in numeric if each.gaps().any()))
 
     def within(self, columns: list[str]) -> Mask:
         """The rows with a gap in any of these columns."""
