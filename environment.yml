@@ -4,6 +4,7 @@ channels:
   - conda-forge
 dependencies:
   - python=3.11
+  - charset-normalizer>=3.4,<4
   - filelock>=3.13
   - joblib>=1.5,<2
   - lazy-loader>=0.4

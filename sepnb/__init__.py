@@ -3,40 +3,27 @@
 Names load on first use, so importing the package loads neither torch nor matplotlib.
 """
 
-from importlib import import_module
-from typing import Any
+import lazy_loader
 
-__version__ = "0.1.0"
+from sepnb._version import __version__ as __version__
 
-_EXPORTS = {
-    "geometry": (
-        "Category",
-        "categorize",
-        "convex_separability",
-        "decompose",
-        "linear_separability",
-        "quasi_separability",
-    ),
-    "rectifier": ("BRLT", "separating_network"),
-    "classifier": ("DistancePreservingClassifier",),
-    "check": ("check_table",),
-    "hebb": ("hebb_risk", "hebb_risk_approx", "simulate_hebb"),
-    "probing": ("probe_layers",),
-    "results": ("Profile",),
-}
-_MODULES = (*_EXPORTS, "datasets", "nn", "plotting", "study")
-_HOME = {name: module for module, names in _EXPORTS.items() for name in names}
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 
-__all__ = sorted(_HOME)
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOME:
-        return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
-    if name in _MODULES:
-        return import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted([*__all__, *_MODULES])
+# Without the subpackages, which `from sepnb import *` would otherwise load and bind.
+__all__ = [
+    "BRLT",
+    "Category",
+    "DistancePreservingClassifier",
+    "Profile",
+    "categorize",
+    "check_table",
+    "convex_separability",
+    "decompose",
+    "hebb_risk",
+    "hebb_risk_approx",
+    "linear_separability",
+    "probe_layers",
+    "quasi_separability",
+    "separating_network",
+    "simulate_hebb",
+]
