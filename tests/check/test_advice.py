@@ -81,6 +81,15 @@ def test_the_second_try_works(content, given, advice, rows, features, tmp_path, 
     assert (sum(map(len, result["classes"].values())), len(result["columns"])) == (rows, features)
 
 
+def test_a_header_that_could_be_data_is_believed_once_its_columns_are_named(tmp_path, capsys):
+    (path := tmp_path / "years.csv").write_text("2019,2020,y\n1,2,y\n2,3,n\n3,5,y\n")
+    command = ["check", str(path), "--json", "--label", "y"]
+    assert main(command) == 2
+    assert "If it is the header, name its features in --columns" in capsys.readouterr().err
+    assert main([*command, "--columns", "2019", "2020"]) == 0
+    assert sum(map(len, json.loads(capsys.readouterr().out)["classes"].values())) == 3
+
+
 def test_all_problems_are_listed_and_a_data_frame_gets_a_call():
     table = pd.DataFrame(
         {

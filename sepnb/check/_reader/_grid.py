@@ -36,7 +36,7 @@ def under_header(rows: list[Row], options: Options, numbering: str) -> Cells:
         raise Problems("The file is empty.")
     notes: list[str] = []
     if options.header:
-        at = _header(rows, options.label, notes)
+        at = _header(rows, options, notes)
         (line, first), rows = rows[at], rows[at + 1 :]
         names = _names(first)
         if names[0] == "#" and rows and len(rows[0][1]) == len(names) - 1:
@@ -73,8 +73,9 @@ def under_header(rows: list[Row], options: Options, numbering: str) -> Cells:
     return Cells(names, [grid[:, j] for j in used], numbers, numbering, notes)
 
 
-def _header(rows: list[Row], label: str, notes: list[str]) -> int:
+def _header(rows: list[Row], options: Options, notes: list[str]) -> int:
     """The header's position. No row of data may be lost by being taken for it, or for a title."""
+    label = options.label
     at = found = find_header(rows, label)
     if at is None:  # the likeliest header, for the message that lists the columns
         at = max(range(min(len(rows), HEAD)), key=lambda i: _words(rows[i][1]))
@@ -88,7 +89,9 @@ def _header(rows: list[Row], label: str, notes: list[str]) -> int:
     column = label if numbered else str(places[0] + 1) if len(places) == 1 else None
 
     def refuse(why: str) -> Problems:
-        message = f"{why} If the file has none, use --no-header and give the label's column number."
+        message = (
+            f"{why} If the file has no header, use --no-header and give the label's column number."
+        )
         return Problems(message, header=False, label=column) if column else Problems(message)
 
     if numbers and not _words(names) and not counted:
@@ -107,8 +110,12 @@ def _header(rows: list[Row], label: str, notes: list[str]) -> int:
     if _looks_like_data(rows[at:], places):
         below = (cells for _, cells in rows[at + 1 :] if len(cells) == len(names))
         recurs = any(tidy(cells[j]) == names[j] for cells in below for j in places)
-        if recurs and not counted:
-            raise refuse(f"Row {line} looks like data, not like a header.")
+        named = bool(options.columns) and set(options.columns or ()) <= set(names)
+        if recurs and not counted and not named:
+            why = (
+                f"Row {line} looks like data. If it is the header, name its features in --columns."
+            )
+            raise refuse(why)
         if recurs or not counted or not _words(names):
             notes.append(f"Row {line} was taken as the header. If it is data, use --no-header.")
     return at
