@@ -1,6 +1,8 @@
 """A small image task that needs no download and that raw pixels cannot solve linearly."""
 
 import numpy as np
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
 
 from sepnb.datasets.images import Images, Split
 
@@ -17,9 +19,6 @@ def shifted_digits(*, copies: int = 3, seed: int = 0) -> Images:
     >>> shifted_digits()
     Images(3,771 training and 1,620 test images of 1×16×16, 10 classes)
     """
-    from sklearn.datasets import load_digits  # slow, and `sepnb --help` comes this way
-    from sklearn.model_selection import train_test_split
-
     if copies < 1:
         raise ValueError(f"copies must be at least 1, got {copies}")
     digits = load_digits()

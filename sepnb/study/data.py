@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from sepnb.datasets.cifar import load_cifar10
@@ -42,8 +43,6 @@ DATASETS = {
 
 def own_images(data: Any) -> Images:
     """Check a reader's ``((X, y), (X, y))``, and number its classes in sorted order."""
-    import pandas as pd
-
     try:
         (train_x, train_y), (test_x, test_y) = data
     except (TypeError, ValueError):
@@ -65,8 +64,6 @@ def own_images(data: Any) -> Images:
 
 
 def _checked(x: Any, y: Any, name: str) -> tuple[NDArray[Any], NDArray[Any]]:
-    import pandas as pd
-
     x, y = (np.asarray(v.detach().cpu() if hasattr(v, "detach") else v) for v in (x, y))
     try:
         x = x.astype(float if x.dtype == object else np.result_type(x, np.float32), order="C")

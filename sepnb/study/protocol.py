@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass, replace
 from types import NoneType
 from typing import TYPE_CHECKING, Any, Literal, cast, get_args, get_type_hints
 
-from sepnb.study.data import DATASETS, OWN
 from sepnb.study.recipes import RECIPES
 
 if TYPE_CHECKING:
@@ -71,11 +70,11 @@ class Protocol:
     geometry: bool = True
 
     def __post_init__(self) -> None:
-        choices = {
-            "data": (*DATASETS, OWN),
-            "pool": get_args(Pool),
-            "optimiser": tuple(RECIPES),
-        }
+        choices = {"pool": get_args(Pool), "optimiser": tuple(RECIPES)}
+        if self.data not in ("cifar10", "digits"):  # `sepnb --help` need not load the table
+            from sepnb.study.data import DATASETS, OWN
+
+            choices["data"] = (*DATASETS, OWN)
         for key, allowed in choices.items():
             if getattr(self, key) not in allowed:
                 raise ValueError(f"{key} must be one of {allowed}, got {getattr(self, key)!r}")
