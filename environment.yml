@@ -11,7 +11,7 @@ dependencies:
   - matplotlib-base>=3.9,<4
   - numpy>=2.0,<3
   - openpyxl>=3.1,<4
-  - pandas>=2.2,<4
+  - pandas>=2.2.2,<4
   - pillow>=10
   - pooch>=1.8,<2
   - psutil>=6

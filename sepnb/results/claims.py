@@ -10,7 +10,7 @@ from sepnb.hebb import hebb_risk, hebb_risk_approx
 from sepnb.results.rules import Effect, judge, layer_effects, pooling_effects, verdict
 from sepnb.results.trials import Trial
 
-__all__ = ["GOOD_APPROXIMATION"]
+__all__ = ["GOOD_APPROXIMATION", "WORDS"]
 
 #: The paper's approximation is "very good" for a curve if it is always within this many points.
 GOOD_APPROXIMATION = 1.0
