@@ -54,10 +54,11 @@ test-gpu: env  ## Test and time everything that needs a GPU; skips without one
 	$(BIN)/pytest tests/gpu
 	$(BIN)/python benchmarks/gpu.py
 
+# Old libraries use what newer ones have since deprecated, so those warnings are let through.
 test-oldest: env  ## Run the package's tests with the oldest dependencies allowed, but for torch
 	$(BIN)/python .ci/oldest.py > .venv/oldest.txt
 	$(BIN)/python -m pip install --upgrade --target .venv/oldest -r .venv/oldest.txt
-	PYTHONPATH=$(CURDIR)/.venv/oldest $(MAKE) test
+	PYTHONPATH=$(CURDIR)/.venv/oldest PYTEST_ADDOPTS='-W ignore::DeprecationWarning' $(MAKE) test
 
 lint: env  ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
