@@ -22,6 +22,8 @@ from sepnb.study.runner import Work, run
 MODELS = {"resnet18": "timm/resnet18.a1_in1k", "dinov2": "facebook/dinov2-small"}
 SUBSETS, N_TRAIN, N_TEST = 3, 2000, 1000
 SIDE, MAX_FEATURES = 112, 2048
+# Room for the transformer's features in float32. Without it, the model runs again at every step.
+CACHE_BYTES = 2**32
 # The channel statistics that both models were trained with.
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -52,7 +54,14 @@ def probe_pretrained(cifar: Path | None, out: Path, *, device: Device | None = N
             strict_arithmetic(),
             warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
         ):
-            profile = probe_layers(model, train, test, max_features=MAX_FEATURES, progress=progress)
+            profile = probe_layers(
+                model,
+                train,
+                test,
+                max_features=MAX_FEATURES,
+                cache_bytes=CACHE_BYTES,
+                progress=progress,
+            )
         settings: Any = {
             **profile.settings,
             "model": MODELS[name],
