@@ -64,8 +64,8 @@ def _prepare(article: Tag, path: Path) -> None:
     for node in article.select(_LEFT_OUT):
         node.extract()
     for form in article.select(".sepnb-explore"):
-        settings = (f"{s.span.get_text()}: {s.output.get_text()}" for s in form.select("label"))
-        still, note = form.img, f"Shown at {'; '.join(settings)}. The website has sliders."
+        settings = (f"{s.span.get_text()} = {s.output.get_text()}" for s in form.select("label"))
+        still, note = form.img, f"Shown with {'; '.join(settings)}. The website has sliders."
         form.attrs = {"class": "still"}
         form.clear()
         form.extend([still, note])

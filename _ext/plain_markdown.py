@@ -52,6 +52,8 @@ def inline(node: PageElement) -> str:
         return ""
     if "math" in classes:
         return f"${node.get_text()[2:-2].strip()}$"
+    if node.name == "br":
+        return "<br>"
     if node.name == "code":
         return f"`{node.get_text()}`"
     if "external" in classes:

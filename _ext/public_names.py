@@ -6,14 +6,19 @@ in a package.
 
 import inspect
 import pkgutil
+import re
 import sys
 from collections.abc import Iterator
+from enum import EnumType
 from importlib import import_module
 
 from docutils import nodes
+from sphinx.addnodes import pending_xref
 from sphinx.application import Sphinx
+from sphinx.environment import BuildEnvironment
 from sphinx.pycode import ModuleAnalyzer
 from sphinx.util.docutils import SphinxDirective
+from sphinx.util.nodes import make_refnode
 
 import sepnb
 
@@ -49,7 +54,11 @@ def _entry(path: str, value: object) -> str:
         return f".. autoclass:: {path}\n   :members:\n   :special-members: __call__"
     if callable(value):
         return f".. autofunction:: {path}"
-    return f".. py:data:: {path}\n\n   {' '.join(_comment(path))}"
+    words = " ".join(_comment(path))
+    if isinstance(value, dict):
+        words += f" Its keys are {', '.join(f'``{key}``' for key in value)}."
+    shown = f"\n   :value: {value!r}" if isinstance(value, int | float | str) else ""
+    return f".. py:data:: {path}{shown}\n\n   {words}"
 
 
 def _comment(path: str) -> list[str]:
@@ -66,6 +75,33 @@ def skip_routing(app: Sphinx, what: str, name: str, *_: object) -> bool | None:
     return True if name.startswith("set_") and name.endswith("_request") else None
 
 
+def tidy_signature(
+    app: Sphinx, what: str, name: str, value: object, options: object, signature: str | None, _: str
+) -> tuple[str, None] | None:
+    """Hide the arguments that Python gives every enumeration, and defaults that have no name."""
+    if isinstance(value, EnumType):
+        return "", None
+    return (re.sub(r"<factory>|<function .*?>>", "...", signature), None) if signature else None
+
+
+def link_by_last_name(
+    app: Sphinx, env: BuildEnvironment, node: pending_xref, text: nodes.Element
+) -> nodes.reference | None:
+    """Link a bare name that another module documents, if just one does."""
+    found = [
+        entry
+        for path, entry in env.domains["py"].objects.items()
+        if path.endswith(f".{node['reftarget']}")
+        and entry.objtype in ("function", "class", "data")
+        and not entry.aliased
+    ]
+    if node["refdomain"] != "py" or len(found) != 1:
+        return None
+    return make_refnode(app.builder, node["refdoc"], found[0].docname, found[0].node_id, text)
+
+
 def setup(app: Sphinx) -> None:
     app.connect("autodoc-skip-member", skip_routing)
+    app.connect("autodoc-process-signature", tidy_signature)
+    app.connect("missing-reference", link_by_last_name)
     app.add_directive("public-names", PublicNames)

@@ -10,4 +10,13 @@ document.addEventListener("DOMContentLoaded", () => {
     formula.replaceWith(tie);
     tie.append(formula, after);
   }
+  // Nor may a line break inside "1.5 ± 0.2" or "4 → 2", or before a dagger.
+  for (const article of document.querySelectorAll("article")) {
+    const texts = document.createTreeWalker(article, NodeFilter.SHOW_TEXT);
+    for (let text; (text = texts.nextNode()); ) {
+      if (text.parentElement.closest("pre, code")) continue;
+      const tied = text.data.replace(/(?<=\d) [±→] | †$/g, (marks) => marks.replaceAll(" ", "\u00a0"));
+      if (tied !== text.data) text.data = tied;
+    }
+  }
 });

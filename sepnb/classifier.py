@@ -44,7 +44,7 @@ class DistancePreservingClassifier(
     n_layers : int, default=1
         Each further layer has twice the units of the one before, the fewest that orthogonality
         allows. No layer may have more than 8,192.
-    weights : {"random", "trained"}, default="random"
+    weights : {"random", "trained"}, default "random"
         Keep the layers drawn by `sepnb.rectifier.random_layer`, or start from them and minimise
         the support vector machine's objective over the layers as well, with PyTorch.
     C : float, default=10.0

@@ -61,7 +61,7 @@ def hebb_risk(*, m: ArrayLike, p: ArrayLike, delta: ArrayLike) -> _Floats:
     p : array_like
         Dimension, a whole number from 1 to 1e18.
     delta : array_like
-        Half the distance between the class means, at least 0.
+        Half the distance between the means of two Gaussian classes of unit variance, at least 0.
 
     Returns
     -------

@@ -125,7 +125,7 @@ const LiveHebb = (() => {
         form[name].nextElementSibling.value = form[name].ariaValueText = value;
       }
       form.querySelector("[role=status]").innerHTML = `Over ${RUNS} training sets, the simulated risk is
-        <strong>${percent(now.mean)}</strong> ± ${Number((200 * now.stderr).toPrecision(2))}%.
+        <strong>${percent(now.mean)}</strong> ± ${Number((200 * now.stderr).toPrecision(2))}% (two standard errors).
         The paper’s formula gives <strong>${percent(formula(m, p, delta))}</strong>.`;
     }
 

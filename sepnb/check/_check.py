@@ -73,7 +73,7 @@ def check_table(
         For a missing value, a text feature, an identifier or an ambiguous number. The message lists
         them all, and ends with a command that works if there is one. Also beyond the limits:
         300 MB, 1,000,000 rows, 5,000 columns, 10,000,000 cells, 100 classes, and 100,000,000 for
-        the number of feature cells times (classes - 1).
+        the number of feature cells times one less than the number of classes.
     RuntimeError
         If a pair is too close to touching to be decided; see `linear_separability`.
 

@@ -20,6 +20,7 @@ from sepnb.plotting._style import COLOURS, MARKERS, plain
 from sepnb.plotting.plane import draw_hull
 
 _MAX_PANELS = 12
+_HALO = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}
 _MAX_NUMBERED = 16  # more row numbers than this would hide each other
 
 
@@ -87,7 +88,7 @@ def _number(ax: Axes, points: Floats, rows: list[Any], reach: Floats, *, left: b
     for (x, y), names in lines.items():
         shift, ha = (-5 if left else 5, 0), "right" if left else "left"
         text = ax.annotate(", ".join(names), (x, y), shift, textcoords="offset points", ha=ha)
-        text.set(va="center", size=8, in_layout=False)
+        text.set(va="center", size=8, in_layout=False, zorder=5, bbox=_HALO)
 
 
 def _project(X: Floats, first: int, across: Floats | None) -> tuple[list[Floats], str]:

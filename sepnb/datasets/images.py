@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+__all__ = ["Images"]
+
 Split = tuple[NDArray[Any], NDArray[np.int64]]
 
 
@@ -15,7 +17,8 @@ Split = tuple[NDArray[Any], NDArray[np.int64]]
 class Images:
     """Images of shape (N, channels, height, width), and labels that index `classes`.
 
-    The study's own images are bytes. A reader's samples are floats, and may have any shape.
+    `train` and `test` are each a pair ``(X, y)``. The study's own images are bytes. A reader's
+    samples are floats, and may have any shape.
     """
 
     train: Split

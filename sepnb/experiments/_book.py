@@ -24,7 +24,7 @@ def all_findings(
     Parameters
     ----------
     trials
-        In place of the trials of ``data/paper``, as from `book_trials`.
+        In place of the trials of ``data/paper``, as from `load_trials`.
     rerun
         Take each folder of ``data/`` from its re-run by ``sepnb reproduce``, if that has begun.
 

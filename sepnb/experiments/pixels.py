@@ -136,7 +136,7 @@ def table(pairs: Sequence[PixelPair]) -> pd.DataFrame:
 
 
 def findings(pairs: Sequence[PixelPair]) -> dict[str, Finding]:
-    """The paper's claim is about all the classes, so one certified inseparable pair proves it."""
+    """The verdict on the claim that pixels are not separable. One inseparable pair proves it."""
     inseparable = [not pair.verdict["separable"] for pair in pairs if pair.verdict["exact"]]
     evidence = f"{sum(inseparable)} of {len(inseparable)} certified pairs are inseparable"
     found = verdict([any(inseparable)] if inseparable else [])

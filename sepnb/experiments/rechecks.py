@@ -55,7 +55,7 @@ class Control(Record):
 
 
 def run(out: Where, *, cifar: Where | None = None, **options: Unpack[Options]) -> list[Control]:
-    """Measure both networks on CIFAR-10's test images. The arguments are as for `run_study`."""
+    """Measure the stored ``cnn4`` and ``preserving`` networks. Arguments are as for `run_study`."""
     source = choose_data("cifar10", cifar)
     return Work(
         name="rechecks",
@@ -95,7 +95,7 @@ def load(folder: Where | None = None) -> list[Control]:
 
 
 def figures(controls: Sequence[Control]) -> Figures:
-    """The ordinary network's bounds beside those of the stored certified ones, under their name."""
+    """One figure, by name, of the ordinary network's bounds beside the certified ones'."""
     name, source = "certified-bounds-controlled", "CIFAR-10; 1 trial of each network"
     bounded: list[Any] = [*load_certified_trials(), *controls]  # each has a network and its pairs
     return {name: Entry(name, partial(bounds_figure, bounded), source, [CERTIFIED, FOLDER])}

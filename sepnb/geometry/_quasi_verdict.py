@@ -47,7 +47,7 @@ class QuasiVerdict:
 
     @property
     def kind(self) -> Literal["complete", "quasi-complete", "overlap"]:
-        """``"complete"``, ``"quasi-complete"`` or ``"overlap"``: all rows off, some, or none."""
+        """``"complete"`` if all rows are off, ``"quasi-complete"`` if some, else ``"overlap"``."""
         if not self.separable:
             return "overlap"
         everything = len(self.rows_a) + len(self.rows_b) == len(self.weights)

@@ -75,7 +75,7 @@ class CertifiedNetwork(nn.Sequential):
         x, y
             Samples of floats, and their classes as whole numbers from 0.
         radius
-            In the units of `x`. The default is usual for photographs with pixels from 0 to 1.
+            In the units of `x`. The default, 36/255, is usual for pixels from 0 to 1.
         epochs, batch
             By default there are 10 epochs, or as many as make 1,000 steps if that is more.
         rate
@@ -247,8 +247,8 @@ def attack(
 ) -> torch.Tensor:
     """Search the Euclidean ball around each sample for a change of prediction.
 
-    This is projected gradient descent on the predicted class's lead over the runner-up. The search
-    is not confined to valid pixels, as certificates are not. It may miss a change that exists.
+    This is projected gradient descent on the predicted class's lead over the runner-up. Like the
+    certificates, it is not confined to valid pixel values. It may miss a change that exists.
 
     Parameters
     ----------

@@ -245,7 +245,10 @@ class Fold(nn.Module):
 
 
 class FlattenPixels(nn.Module):
-    """Flatten each image pixel by pixel. After these layers, it outruns `torch.nn.Flatten`."""
+    """Flatten each image pixel by pixel.
+
+    After an `OrthogonalConv2d` it is faster than `torch.nn.Flatten`.
+    """
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """Map (N, C, H, W) to (N, H W C)."""

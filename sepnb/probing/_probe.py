@@ -54,7 +54,7 @@ def probe_layers(
     ----------
     model
         Any torch module. With None, the inputs are features that you extracted yourself: an
-        array, or a dictionary of arrays that gives a row for each.
+        array, or a dictionary of arrays, each of which gets a row.
     train, test
         ``(X, y)`` as tensors, arrays or data frames; a ``Dataset``; a ``DataLoader``; or an
         iterable of batches. A batch is ``(inputs, ..., labels)`` or a dictionary. Labels may be

@@ -122,9 +122,9 @@ def separating_network(X: ArrayLike, y: ArrayLike, *, orthogonal: bool = False) 
     It has no hidden layer if two classes are linearly separable, one if they are convexly
     separable, and two otherwise. With more classes, all but one must be separable from the rest
     in that way; the one left over has score zero and wins where the others are negative.
-    If every two of K classes are linearly separable, one layer of (K − 1)² units is enough.
     Each other score is the signed distance, in the space of the last layer, to the
     maximum-margin hyperplane between its class and the rest.
+    If every two of K classes are linearly separable, one layer of (K − 1)² units is enough.
 
     The network fits any labels, however noisy. To predict new points, use
     `sepnb.DistancePreservingClassifier`.

@@ -136,8 +136,8 @@ class Network:
 
         A BRLT becomes a linear layer with weights ``[W, -W]``. The parameters are float64,
         because constructed margins can be too small for float32. `certified_radius` holds for
-        this copy only. After a cast to float32 or bfloat16, rounding can change a prediction inside
-        the radius, most of all if the data lie far from the origin.
+        this copy while it stays in float64. After a cast to float32 or bfloat16, rounding can
+        change a prediction inside the radius, most of all if the data lie far from the origin.
         """
         import torch
 

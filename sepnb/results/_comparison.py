@@ -69,8 +69,9 @@ def compare_profiles(
     with the same test labels, in the same order, are paired sample by sample too.
 
     A layer is compared with the one that has its name and operation, and the input with the input.
-    Any other has no difference, unless the two models share under half of the shorter's names. It
-    is then compared with the nearest in relative depth, counted from the first after the input.
+    Other layers are left uncompared, unless the two models share under half of the shorter one's
+    layer names. Each is then compared with the layer nearest in relative depth, counted from the
+    first layer after the input.
 
     Parameters
     ----------

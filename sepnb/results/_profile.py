@@ -52,7 +52,7 @@ class Profile(Record):
 
     Attributes
     ----------
-    layers
+    layers : tuple
         One result for each layer; `to_frame` gives them as a table.
     classes
         The labels, sorted.
@@ -89,7 +89,7 @@ class Profile(Record):
 
     @property
     def unconverged(self) -> list[str]:
-        """The layers whose probes stalled, or were still gaining over 2 points and 2 samples."""
+        """The layers whose probes stalled, or had a late gain of over 2 points and 2 samples."""
         most = max(CONVERGED_GAIN, 2.5 / self.n_train)
         return [row.layer for row in self.layers if row.stalled or row.late_gain > most]
 
@@ -185,6 +185,6 @@ class Profile(Record):
         return "\n".join([self._table().to_string(index=False), *self._summary()])
 
     def _repr_html_(self) -> str:
-        notes = "".join(f"<p>{escape(line)}</p>" for line in self._summary())
+        notes = "".join(f"<p><small>{escape(line)}</small></p>" for line in self._summary())
         table = self._table().to_html(index=False)
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}{notes}</div>'

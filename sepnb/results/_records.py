@@ -42,7 +42,7 @@ class Record:
         return ""
 
     def conditions(self) -> dict[str, Any]:
-        """What the records in one folder must share. See `differences`."""
+        """What the records in one folder must share."""
         return {}
 
     def accuracies(self) -> dict[tuple[str, object], float]:

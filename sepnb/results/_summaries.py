@@ -32,8 +32,8 @@ def pair_table(trials: Sequence[Trial], shots: int = 10) -> pd.DataFrame:
 
     ``delta`` is the Δ of the isotropic model, and ``dimension`` the number of directions that the
     noise fills. ``measured`` is the error from `shots` examples (10 or 50), in per cent.
-    ``isotropic`` is the paper's prediction of it, and ``anisotropic`` the same argument's with the
-    measured covariance.
+    ``isotropic`` is the paper's prediction of it, and ``anisotropic`` the same prediction made
+    with the measured covariance.
     """
     trials = _with_geometry(trials)
     rows = layer_table(trials)[[*_LAYER, "seed"]]

@@ -47,7 +47,7 @@ class Trial(Record):
         The SHA-256 of the images.
     accuracy
         The network's own accuracy on the test set.
-    profile
+    profile : Profile
         The probes' results.
     geometry
         For each layer: the 5%, 50% and 95% quantiles of the ratios of distances to those at the

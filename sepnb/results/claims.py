@@ -40,7 +40,7 @@ WORDS = {
 #: The claims that only the book's own controls can decide.
 _FURTHER_WORDS = {
     "position": "Discarding position helps",
-    "overfitting": "The network's overfitting makes the zigzag",
+    "overfitting": "Overfitting enlarges the training zigzag",
     "conv-exact": "Convolutions lower least-squares accuracy",
 }
 
@@ -61,7 +61,7 @@ def judge_claims(
     *,
     solvers: Mapping[str, Sequence[Trial]] | None = None,
 ) -> dict[str, Finding]:
-    """Apply the rules of `sepnb.results.rules` to some trials.
+    """Apply the rules of :ref:`ch-replication` to some trials.
 
     The keys are those of `WORDS`, and ``position``, ``overfitting``, ``conv-exact`` and
     ``approximation``. A claim is undecided if its layers or its measurements are missing.

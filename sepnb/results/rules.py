@@ -102,7 +102,11 @@ def verdict(supported: Sequence[bool]) -> str:
 
 
 def judge(effects: Sequence[Effect]) -> str:
-    """The verdict on a claim that predicts these effects."""
+    """The verdict on a claim that predicts these effects.
+
+    It is ``"replicated"``, ``"partly"`` or ``"not replicated"`` as all, some or none of them are
+    supported, and ``"undecided"`` if there are none or one has no interval.
+    """
     if any(np.isnan(effect.low) for effect in effects):
         return "undecided"
     return verdict([effect.supported for effect in effects])

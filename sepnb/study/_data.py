@@ -23,7 +23,7 @@ OWN = "own"
 
 @dataclass(frozen=True)
 class DataSet:
-    """`load` takes the `path` from ``cifar``, or None. With `mirror`, training flips images."""
+    """A source of images, which ``load(path)`` returns. With `mirror`, training flips them."""
 
     load: Callable[[str | None], Images]
     mirror: bool = False

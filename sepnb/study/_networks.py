@@ -24,10 +24,10 @@ class Network:
 
     Attributes
     ----------
-    build
+    build : callable
         Takes the shape of a sample, the number of classes, the protocol and a seeded generator.
         torch's own generator is seeded too.
-    finish
+    finish : callable
         Turns the trained module into the one that is probed.
     layers
         The operations to probe. The default is every step but the last.

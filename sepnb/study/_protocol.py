@@ -127,7 +127,7 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
     return found
 
 
-#: ``quick`` needs no download and runs in every build. ``paper`` uses all of CIFAR-10.
+#: Protocols by name. ``quick`` needs no download, and ``paper`` uses all of CIFAR-10.
 PROFILES = {
     "quick": Protocol(name="quick", data="digits", epochs=5, probe_epochs=6),
     "paper": Protocol(name="paper"),

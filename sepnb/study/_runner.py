@@ -35,12 +35,12 @@ class Work(Generic[R]):
     ----------
     name, kind
         Words for the progress bar, and the class of the records.
-    jobs
+    jobs : dict
         Under the stem of each record's file, the function that makes the record from a `Job`.
     conditions, found
         What decides the results, and a function that reads the same from a record. A folder that
         holds a record of other conditions is refused.
-    whole
+    whole : callable
         Tells whether a record holds all that is wanted. If not, its job is done again.
     pattern
         Matches the records' files.

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from pypdf import PdfReader
@@ -31,6 +32,17 @@ def test_contents_and_bookmarks_lead_to_every_chapter(pdf, chapters):
         index = pdf.get_destination_page_number(mark)
         assert squeezed(pdf.pages[index].extract_text()).count(squeezed(mark.title)) >= 2
         assert f"{squeezed(mark.title)}{index + 1}" in contents
+
+
+def test_no_wide_thing_has_shrunk_the_pages(pdf):
+    """Chromium scales the whole book down until its widest line fits."""
+    letters = Counter()
+
+    def count(text, page_matrix, text_matrix, font, size):
+        letters[round(size * page_matrix[0] * text_matrix[0], 1)] += len(text)
+
+    pdf.pages[pdf.get_destination_page_number(pdf.outline[1])].extract_text(visitor_text=count)
+    assert letters.most_common(1)[0][0] == 11
 
 
 def test_solutions_are_unfolded_and_sliders_have_stills(pdf, root, chapters):

@@ -78,6 +78,7 @@ def penalty_figure(pushed: pd.DataFrame) -> Figure:
             for ax, values in zip(column, (pushed[layer], change), strict=True):
                 found = values[rows].groupby(pushed["strength"]).agg(["mean", half_width])
                 style: Any = {"fmt": MARKERS[k] + "-", "color": COLOURS[k], "gid": "95% interval"}
+                style |= {"elinewidth": 1.2 + 2 * k, "zorder": 3 - k}  # where both bars overlap
                 ax.errorbar(found.index, found["mean"], found["half_width"], label=label, **style)
                 ax.grid(True)
         column[0].set_title(f"{layer} layer")

@@ -37,7 +37,7 @@ from sepnb.results.rules import Effect, _effect, judge
 JUDGED = ("last_margin", "last")
 #: Two measures that use the test images, and so show how large τ could be.
 CEILINGS = {
-    "twin": Measure("other seed's test error", +1),
+    "twin": Measure("twin's test error", +1),
     "probe_error": Measure("paper's held-out probe", +1),
 }
 KNOWN = MEASURES | BASELINES | CEILINGS
@@ -70,7 +70,10 @@ def rank_effects(table: pd.DataFrame, key: str, target: str = "test_error") -> d
     """Kendall's τ between two columns of a `table`, among the networks of the observed grid.
 
     The column `key` is signed so that its theory predicts a positive τ. One of your own should be
-    larger for a worse network. ``"twin"`` is the `target` of the other seed.
+    larger for a worse network.
+
+    With ``key="twin"`` the measure is the `target` of the other seed.
+
 
     Returns
     -------
@@ -113,7 +116,8 @@ def best_measure(table: pd.DataFrame) -> str:
 def penalty_effects(table: pd.DataFrame) -> dict[tuple[str, int], Effect]:
     """For each layer and each sign of the strength, the change in the test error, in points.
 
-    It is the less sure of the changes from no penalty and from the control, paired by trial.
+    The change is measured against no penalty and against the control, paired by trial, and the
+    weaker of the two is returned. It has no interval if the penalty did not move the separation.
     """
     found, plain = {}, table[table["layer"] == "none"].set_index("sample")
     pushed = table[table["strength"] != 0]

@@ -43,7 +43,7 @@ class RobustTrial(Record):
     random_accuracy, random_certified
         The same design's accuracy on 10,000 images with shuffled labels, after 10 epochs on them
         with no augmentation, and its certified accuracy there at 36 grey levels.
-    profile
+    profile : Profile or None
         The probes of each layer, for the preserving network.
     pairs
         For seed 0 of two networks: the PAC-Bayes and hold-out bounds, by layer and pair of classes.

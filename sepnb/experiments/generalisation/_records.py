@@ -29,7 +29,7 @@ GEOMETRY = {
     "margin": Measure("margin of class pairs", -1),
     "critical_dimension": Measure("critical dimension", +1),
 }
-#: The measures that they must beat.
+#: The measures that those of `GEOMETRY` must beat.
 BASELINES = {
     "parameters": Measure("parameters", +1),
     "loss": Measure("training loss", +1),
