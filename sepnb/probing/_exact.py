@@ -112,9 +112,12 @@ class Regression:
         ridge = F.pad(self.z.new_full(self.z.shape[1:], strength), (0, 1))
         direction = before = torch.zeros_like(self.point)
         slope_before: torch.Tensor | float = torch.inf
+        renewed_at = direction
         for step in range(MAX_STEPS):
             if step % RENEWAL == 0:
-                inverse, rest = self._preconditioner(strength)
+                if step and self.point.equal(renewed_at):
+                    break  # rounding has hidden the way down, and every later step would repeat
+                renewed_at, (inverse, rest) = self.point, self._preconditioner(strength)
             gradient = self._gradient + ridge * self.point
             along = gradient @ self._axes
             scaled = rest * gradient + (along @ inverse - rest * along) @ self._axes.T

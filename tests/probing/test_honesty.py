@@ -77,6 +77,14 @@ def test_an_exact_solver_that_runs_out_of_steps_says_so(monkeypatch):
         probe_layers(None, *halves(*load_digits(return_X_y=True)), solver="exact")
 
 
+def test_an_exact_solver_that_cannot_move_gives_up_at_once(monkeypatch):
+    searches = []
+    monkeypatch.setattr(exact, "_line_search", lambda *_: searches.append(1) or 0)
+    with pytest.warns(ConvergenceWarning):
+        probe_layers(None, *halves(*load_digits(return_X_y=True)), solver="exact", strength=1.0)
+    assert len(searches) == 2 * exact.RENEWAL  # one fit of the folds, and one of all the rows
+
+
 def faint(count, features, rare):
     """Like pixels: a few strong directions that say nothing, and the class in a faint one."""
     rng = np.random.default_rng(0)
