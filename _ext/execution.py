@@ -1,4 +1,4 @@
-"""Execute every chapter in every build.
+"""Execute every chapter in every build, several at a time.
 
 Sphinx would keep a chapter's outputs until its source changed, even if the package or the data
 under it had.
@@ -8,13 +8,18 @@ import os
 import subprocess
 import sys
 
-from kernel_sockets import use_socket_files
+from joblib import cpu_count
+from kernel_settings import configure_kernels
 from nbclient import NotebookClient
+from sphinx import builders
 from sphinx.application import Sphinx
+from sphinx.errors import SphinxParallelError
+from sphinx_proof.domain import ProofDomain
 
 # Text on standard error fails a cell. Beside a GPU that it cannot use, torch warns even in work on
 # the CPU, and `sepnb prepare` has already reported that GPU.
 GPU_WARNINGS = "ignore:CUDA initialization:UserWarning,ignore::UserWarning:torch.cuda"
+MOST_AT_ONCE = 4  # each kernel may hold a gigabyte or two
 
 
 def finish_trials(app: Sphinx) -> None:
@@ -23,12 +28,31 @@ def finish_trials(app: Sphinx) -> None:
         subprocess.run([sys.executable, "-m", "sepnb.cli", "prepare"], check=True)
 
 
+def share_the_cores(app: Sphinx) -> None:
+    """Do what ``sphinx-build --jobs`` does, for which Jupyter Book has no option."""
+    app.parallel = min(cpu_count(), MOST_AT_ONCE)
+    # Sphinx would deal out ten pages at a time, but some take a second and some a minute.
+    builders.make_chunks = lambda pages, _: [[page] for page in pages]
+    ProofDomain.merge_domaindata = lambda *_: None  # it has no data, but forgets to say so
+    for extension in app.extensions.values():
+        if extension.parallel_read_safe is None:  # ours and three others, which keep no state
+            extension.parallel_read_safe = True
+
+
+def show_the_cause(app: Sphinx, error: Exception | None) -> None:
+    """Of a failure in another process, Sphinx would name the chapter, but not the cell or error."""
+    if isinstance(error, SphinxParallelError):
+        print(error.traceback, file=sys.stderr)
+
+
 def setup(app: Sphinx) -> None:
     filters = [os.environ.get("PYTHONWARNINGS"), GPU_WARNINGS]
     os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))
     # Printed text arrives in pieces that depend on timing. MyST-NB's own nb_merge_streams joins
     # them on the page, but repeats them in the notebook.
     NotebookClient.coalesce_streams.default_value = True
-    use_socket_files()
+    configure_kernels()
     app.connect("builder-inited", finish_trials)
+    app.connect("builder-inited", share_the_cores)
+    app.connect("build-finished", show_the_cause)
     app.connect("env-get-outdated", lambda app, env, *_: sorted(env.found_docs))

@@ -11,6 +11,8 @@ import pytest
 import yaml
 from addresses import WHEEL
 from bs4 import BeautifulSoup
+from joblib import cpu_count
+from sphinx.util.parallel import parallel_available
 
 CELL = """
 with open("number.txt") as file:
@@ -77,6 +79,32 @@ def test_a_build_that_knows_its_addresses_links_to_runnable_notebooks(small_book
     assert {f"{site}/{WHEEL}", f"{site}/a.pdf", repository} <= set(links(start, "article"))
     assert (html / WHEEL).is_file()
     assert not any("colab" in link for link in links(start, ""))  # it has no notebook
+
+
+MEETING = """
+import os, pathlib, time
+
+pathlib.Path(f"{os.getpid()}.kernel").touch()
+for _ in range(600):
+    if (count := len(list(pathlib.Path().glob("*.kernel")))) > 1:
+        raise RuntimeError(f"{count} chapters met")
+    time.sleep(0.1)
+raise TimeoutError
+"""
+
+
+@pytest.mark.skipif(not parallel_available or cpu_count() < 2, reason="needs fork and two cores")
+def test_chapters_run_side_by_side_and_an_error_in_one_fails_the_build(small_book):
+    book = small_book(MEETING)
+    pages = {"second": (book / "chapters/overview.md").read_text()}
+    pages |= {f"text{i}": "# Text\n" for i in range(4)}  # Sphinx reads five or fewer in turn
+    for name, text in pages.items():
+        (book / f"chapters/{name}.md").write_text(text)
+    with open(book / "_toc.yml", "a") as toc:
+        yaml.safe_dump({"chapters": [{"file": f"chapters/{name}"} for name in pages]}, toc)
+    failed = jupyter_book(book)
+    assert failed.returncode != 0
+    assert "2 chapters met" in failed.stdout + failed.stderr
 
 
 def test_a_malformed_address_is_refused_by_name(small_book):

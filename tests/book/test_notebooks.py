@@ -6,11 +6,11 @@ from itertools import pairwise, takewhile
 
 import nbformat
 import pandas as pd
-from kernel_sockets import use_socket_files
+from kernel_settings import configure_kernels
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell
 
-use_socket_files()
+configure_kernels()
 
 MYST = re.compile(r"\{[a-z:-]+\}`|^[> ]*(```|:::)+\{|^\([\w-]+\)=$", re.MULTILINE)
 CLOSING = ("## Saving a figure", "## References", "## Numbers quoted")
