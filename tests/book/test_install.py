@@ -50,12 +50,10 @@ def _hide_the_checkout(monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
 
 
-@pytest.fixture(params=["source archive", "git"])
-def scripts(request, root, site, tmp_path):
+def install(root, source, home):
     """The scripts folder of a new environment in which the package is installed."""
-    folder = environment(root, tmp_path / "env")
-    source = f"git+{root.as_uri()}" if request.param == "git" else site / SOURCE
-    run(sys.executable, "-m", "pip", "--python", folder.parent, "install", source)
+    folder = environment(root, home)
+    run(sys.executable, "-m", "pip", "--python", home, "install", source)
     return folder
 
 
@@ -88,7 +86,16 @@ def test_the_archives_hold_all_the_data_and_the_whole_book(root, site):
         assert data <= set(wheel.namelist())
 
 
-def test_commands_work_from_an_installed_package(scripts, tmp_path):
+def test_git_installs_the_files_of_the_wheel(root, site, tmp_path):
+    scripts = install(root, f"git+{root.as_uri()}", tmp_path)
+    (packages,) = tmp_path.glob("lib/*/site-packages")
+    with zipfile.ZipFile(site / WHEEL) as wheel:
+        assert [name for name in wheel.namelist() if not (packages / name).is_file()] == []
+    assert "reproduce" in run(scripts / "sepnb", "--help", cwd=tmp_path)
+
+
+def test_commands_work_from_an_installed_package(root, site, tmp_path):
+    scripts = install(root, site / SOURCE, tmp_path / "env")
     where = run(scripts / "python", "-c", "import sepnb; print(sepnb.__file__)", cwd=tmp_path)
     assert Path(where.strip()).is_relative_to(tmp_path)
 
@@ -99,7 +106,7 @@ def test_commands_work_from_an_installed_package(scripts, tmp_path):
     (pair,) = json.loads(sepnb("check xor.csv --label kind --json"))["pairs"]
     assert pair["category"] == "CONVEXLY_SEPARABLE"
 
-    sepnb("run --profile quick --trials 1 --out trials")
+    sepnb("run --profile quick --trials 1 --width 4 --out trials")
     assert len(list((tmp_path / "trials").rglob("*.json"))) >= 3  # one for each network
 
     sepnb("figures figures")
