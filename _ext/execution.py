@@ -10,7 +10,6 @@ import sys
 
 from joblib import cpu_count
 from kernel_settings import configure_kernels
-from nbclient import NotebookClient
 from sphinx import builders
 from sphinx.application import Sphinx
 from sphinx.errors import SphinxParallelError
@@ -48,9 +47,6 @@ def show_the_cause(app: Sphinx, error: Exception | None) -> None:
 def setup(app: Sphinx) -> None:
     filters = [os.environ.get("PYTHONWARNINGS"), GPU_WARNINGS]
     os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))
-    # Printed text arrives in pieces that depend on timing. MyST-NB's own nb_merge_streams joins
-    # them on the page, but repeats them in the notebook.
-    NotebookClient.coalesce_streams.default_value = True
     configure_kernels()
     app.connect("builder-inited", finish_trials)
     app.connect("builder-inited", share_the_cores)

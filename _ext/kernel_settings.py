@@ -18,6 +18,9 @@ _FOLDER, _create = TemporaryDirectory(), NotebookClient.create_kernel_manager
 
 
 def _create_ours(client: NotebookClient) -> KernelManager:
+    # Printed text arrives in pieces that depend on timing. MyST-NB's own nb_merge_streams joins
+    # them on the page, but repeats them in the notebook.
+    client.coalesce_streams = True
     manager = _create(client)
     manager.kernel_spec.env |= _ONE_THREAD
     if os.name == "posix":

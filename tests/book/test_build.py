@@ -120,3 +120,10 @@ def test_a_chapters_kernel_needs_no_port_that_another_program_could_take(small_b
     )
     done = jupyter_book(small_book(cell))
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_what_a_cell_prints_is_one_output_however_it_arrives(small_book):
+    book = small_book("print(1, flush=True)\nprint(2)")
+    assert jupyter_book(book).returncode == 0
+    cell = nbformat.read(book / "_build/html/_sources/chapters/overview.ipynb", 4).cells[-1]
+    assert [output.text for output in cell.outputs] == ["1\n2\n"]
