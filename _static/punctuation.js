@@ -10,7 +10,11 @@ document.addEventListener("DOMContentLoaded", () => {
     formula.replaceWith(tie);
     tie.append(formula, after);
   }
-  // Nor may a line break inside "1.5 ± 0.2" or "4 → 2", or before a dagger.
+  // An option such as --label keeps its dashes. A long name must be able to break, on a phone.
+  for (const word of document.querySelectorAll("p span.pre")) {
+    if (word.textContent.length <= 20) word.style.whiteSpace = "nowrap";
+  }
+  // No line may break inside "1.5 ± 0.2" or "4 → 2", or before a dagger.
   for (const article of document.querySelectorAll("article")) {
     const texts = document.createTreeWalker(article, NodeFilter.SHOW_TEXT);
     for (let text; (text = texts.nextNode()); ) {

@@ -54,7 +54,7 @@ class TableCheck:
         """Write the verdicts as ``.csv`` or ``.xlsx``, or with their certificates as ``.json``.
 
         No label becomes a formula. In CSV, one that a spreadsheet would run gains an apostrophe.
-        It refuses to overwrite the table's own file. Any other file is replaced, with a logged
+        The table's own file is never overwritten. Any other file is replaced, with a logged
         warning, and only once the new file is whole.
         """
         path = Path(path)

@@ -95,7 +95,7 @@ def load(folder: Where | None = None) -> list[Control]:
 
 
 def figures(controls: Sequence[Control]) -> Figures:
-    """One figure, by name, of the ordinary network's bounds beside the certified ones'."""
+    """One figure, by name, that compares the bounds of the ordinary and certified networks."""
     name, source = "certified-bounds-controlled", "CIFAR-10; 1 trial of each network"
     bounded: list[Any] = [*load_certified_trials(), *controls]  # each has a network and its pairs
     return {name: Entry(name, partial(bounds_figure, bounded), source, [CERTIFIED, FOLDER])}

@@ -87,8 +87,7 @@ def test_notebook_runs_alone_and_repeats_the_books_results(root, site, notebook,
         pairs.append((iris, rerun.cells[-1]))
     NotebookClient(rerun, timeout=None, resources={"metadata": {"path": tmp_path}}).execute()
     for before, after in pairs:
-        if "varies" not in before.metadata.get("tags", []):
-            assert results(after) == results(before), before.source
+        assert results(after) == results(before), before.source
 
 
 def test_a_notebooks_recipe_writes_a_figures_files(site, tmp_path):
