@@ -109,7 +109,7 @@ def test_commands_work_from_an_installed_package(root, site, tmp_path):
     sepnb("run --profile quick --trials 1 --width 4 --out trials")
     assert len(list((tmp_path / "trials").rglob("*.json"))) >= 3  # one for each network
 
-    sepnb("figures figures --only overview")
+    sepnb("figures figures")
     png, pdf = ({f.stem for f in (tmp_path / "figures").glob(f"*.{k}")} for k in ("png", "pdf"))
     assert png
     assert png == pdf
