@@ -74,7 +74,6 @@ def rank_effects(table: pd.DataFrame, key: str, target: str = "test_error") -> d
 
     With ``key="twin"`` the measure is the `target` of the other seed.
 
-
     Returns
     -------
     dict
