@@ -1,6 +1,6 @@
 """A grid of cells from delimited text or a sheet, in which the header has to be found."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,16 @@ from sepnb.check._reader._options import TableOptions
 Row = tuple[int, list[Any]]  # the row's number as the user sees it, and its cells
 
 HEAD = 100  # the header is among this many first non-blank rows
+
+
+class _Header(NamedTuple):
+    """The row that is taken for the header, and what it says about the label."""
+
+    line: int
+    names: list[str]
+    #: The columns in which it names the label.
+    label_places: list[int]
+    label_is_a_column_number: bool
 
 
 def _names(cells: list[Any]) -> list[str]:
@@ -80,48 +90,71 @@ def under_header(rows: list[Row], options: TableOptions, numbering: str) -> Cell
 
 def _header(rows: list[Row], options: TableOptions, notes: list[str]) -> int:
     """The header's position. No row of data may be lost by being taken for it, or for a title."""
-    label = options.label
-    at = find_header(rows, label)
+    at = find_header(rows, options.label)
     if at is None:  # take the likeliest header, for the message that lists the columns
         at = max(range(min(len(rows), HEAD)), key=lambda i: _words(rows[i][1]))
-    line, header = rows[at]
-    names = _names(header)
-    places = [j for j, name in enumerate(names) if key(name) == key(label)]
+    line, cells = rows[at]
+    names = _names(cells)
+    header = _Header(
+        line,
+        names,
+        label_places=[j for j, name in enumerate(names) if key(name) == key(options.label)],
+        label_is_a_column_number=options.label in map(str, range(1, len(rows[0][1]) + 1)),
+    )
 
-    # The label's column if there is no header: the one with that number, or that has that class.
-    label_is_a_column_number = label in map(str, range(1, len(rows[0][1]) + 1))
-    remedy: dict[str, Any] = {}
-    if label_is_a_column_number:
-        remedy = {"header": False, "label": label}
-    elif len(places) == 1:
-        remedy = {"header": False, "label": str(places[0] + 1)}
-    advice = "If the file has no header, use --no-header and give the label's column number."
-
-    # The rows above the header are skipped, so none of them may be data.
-    filled = sum(map(bool, names))
-    for number, cells in rows[:at]:
-        if sum(is_number(tidy(cell)) for cell in cells) >= max(2, filled - 1, filled * 0.6):
-            why = f"Row {number} looks like data, but has no header above it."
-            raise Problems(f"{why} {advice}", **remedy)
-    if at:
-        skipped = name_rows(number for number, _ in rows[:at])
+    if above := rows[:at]:
+        _require_no_data_above(header, above, options)
+        skipped = name_rows(number for number, _ in above)
         notes.append(f"The header is row {line}. Skipped the text above it, in {skipped}.")
-    if not _looks_like_data(rows[at:], places):
-        return at
+    if _looks_like_data(rows[at:], header.label_places):
+        notes += _weigh_header(header, rows[at + 1 :], options)
+    return at
 
-    # The header itself may be data. Weigh the signs that it is against the signs that it is not.
-    below = (cells for _, cells in rows[at + 1 :] if len(cells) == len(names))
-    label_recurs = any(tidy(cells[j]) == names[j] for cells in below for j in places)
-    doubtful = label_recurs or label_is_a_column_number or not _words(names)
+
+def _require_no_data_above(header: _Header, above: list[Row], options: TableOptions) -> None:
+    """A title may hold a few numbers. Data has one in nearly every column."""
+    columns = sum(map(bool, header.names))
+    numbers_in_data = max(2, columns - 1)
+    for number, cells in above:
+        if sum(is_number(tidy(cell)) for cell in cells) >= numbers_in_data:
+            why = f"Row {number} looks like data, but has no header above it."
+            raise _perhaps_no_header(why, header, options)
+
+
+def _weigh_header(header: _Header, below: list[Row], options: TableOptions) -> list[str]:
+    """Refuse a header that looks like data, or keep it, and return any note for the user."""
+    names, places = header.names, header.label_places
+
+    # The signs that it is data.
+    whole_rows = (cells for _, cells in below if len(cells) == len(names))
+    label_recurs = any(tidy(cells[j]) == names[j] for cells in whole_rows for j in places)
+    doubtful = label_recurs or header.label_is_a_column_number or not _words(names)
+
+    # The signs that it is a header: pandas wrote it, or the user has asked for its names.
     counts_up = bool(places) and _counts_up(names)
     named = options.columns and set(options.columns) <= set(names)
-    vouched = named and not label_is_a_column_number
+    vouched = named and not header.label_is_a_column_number
+
     if doubtful and not (counts_up or vouched):
-        why = "If it is the header, name its features in --columns."
-        raise Problems(f"Row {line} looks like data. {why} {advice}", **remedy)
-    if doubtful or not counts_up:
-        notes.append(f"Row {line} was taken as the header. If it is data, use --no-header.")
-    return at
+        why = (
+            f"Row {header.line} looks like data. "
+            "If it is the header, name its features in --columns."
+        )
+        raise _perhaps_no_header(why, header, options)
+    if counts_up and not doubtful:
+        return []
+    return [f"Row {header.line} was taken as the header. If it is data, use --no-header."]
+
+
+def _perhaps_no_header(why: str, header: _Header, options: TableOptions) -> Problems:
+    """A refusal, with the options that would read the file as having no header."""
+    remedy: dict[str, Any] = {}
+    if header.label_is_a_column_number:
+        remedy = {"header": False, "label": options.label}
+    elif len(header.label_places) == 1:  # the user named a class, which shows the column
+        remedy = {"header": False, "label": str(header.label_places[0] + 1)}
+    advice = "If the file has no header, use --no-header and give the label's column number."
+    return Problems(f"{why} {advice}", **remedy)
 
 
 def _counts_up(names: list[str]) -> bool:

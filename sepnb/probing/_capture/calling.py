@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, product
+from itertools import chain, product, starmap
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import PackedSequence
 from sepnb._hardware import upload
 from sepnb._samples import Inputs
 from sepnb.probing._capture import arguments as arguments
-from sepnb.probing._capture.padding import NO_LENGTHS, Key, Padding
+from sepnb.probing._capture.padding import NO_LENGTHS, Key, Layout, Padding
 from sepnb.probing._capture.precision import as_floats, require_resolved
 from sepnb.probing._capture.tracing import Call, Tracer, Visit, first_tensor
 
@@ -31,17 +31,26 @@ class Passing(NamedTuple):
         return model({key: inputs[key] for key in self.keys})
 
 
+class Way(NamedTuple):
+    """One guess at how to call a model."""
+
+    #: The type to which whole numbers are cast, or None if they go in as they are.
+    whole: torch.dtype | None
+    #: The model takes sequences of one length only.
+    fixed_length: bool
+    #: The inputs that are sequences, each with its mask.
+    layout: Layout
+    passing: Passing
+    #: Counts of tokens stay on the CPU, as packing needs.
+    counts_stay: bool
+
+
 class NotPadding(ValueError):
     """What an argument that is named like lengths would cut off is part of the samples."""
 
 
 class Caller:
-    """Runs `model` on inputs like the `example`.
-
-    The first way that works is kept: which inputs are sequences, whether a dictionary goes in as
-    keywords, as its one entry or whole, whether whole numbers are tokens or measurements, and
-    whether counts stay on the CPU, as packing needs.
-    """
+    """Runs `model` on inputs like the `example`, in the first `Way` that works."""
 
     def __init__(self, model: nn.Module | None, example: Inputs) -> None:
         state = [] if model is None else list(chain(model.parameters(), model.buffers()))
@@ -50,7 +59,7 @@ class Caller:
         #: The precision of the model's weights, if it has any.
         self.dtype = next((t.dtype for t in state if t.is_floating_point()), None)
         self.types = {key: x.dtype for key, x in example.items()}
-        #: The type to which whole numbers are cast, or None if they go in as they are.
+        # Two parts of the way, which `_find_masks` needs before any has been adopted.
         self._whole: torch.dtype | None = None
         self._counts_stay = False
         self.padding = self._find_masks(example)
@@ -105,34 +114,43 @@ class Caller:
         return next((padding for padding in inner if padding.masks), self.padding)
 
     def _find_way(self, example: Inputs) -> None:
-        """Try each way to call the model on two samples, the likeliest first, until one works."""
-        padding = self.padding
+        """Try each way to call the model on two samples, and keep the first that works."""
         # One token short of the longest, so that a model that takes only one length fails.
-        shorter = (padding.lengths(example).amax(0).clamp(min=2) - 1).tolist()
-        ways = product(
-            self._whole_types(),
-            [False, True] if len(padding.masks) == 1 else [False],  # it takes only one length
-            padding.layouts(example),
-            self._passings(example),
-            [False] if self.device.type == "cpu" else [False, True],  # counts stay on the CPU
-        )
+        longest = self.padding.lengths(example).amax(0)
+        shorter = (longest.clamp(min=2) - 1).tolist()
+
         errors: list[Exception] = []
-        for whole, fixed, layout, passing, counts_stay in ways:
-            self._whole = whole
-            self.passing = passing
-            self._counts_stay = counts_stay
-            padding.arrange(layout, fixed)
+        for way in self._ways(example):
+            self._adopt(way)
             try:
-                self.run(padding.cut(example, [0, 0], shorter), lambda *_: None)
+                self.run(self.padding.cut(example, [0, 0], shorter), lambda *_: None)
                 self.checked(example)
             except Exception as error:
                 errors.append(error)
                 continue
-            # If an earlier way showed that the lengths cut off real data, this way must
-            # confirm its own lengths. To leave them in doubt is not enough.
-            if not (padding.doubted and any(isinstance(error, NotPadding) for error in errors)):
-                return
+            # Once a way has shown that the lengths cut off real data, a later one must confirm
+            # its own lengths. To leave them in doubt is no longer enough.
+            lengths_misled = any(isinstance(error, NotPadding) for error in errors)
+            if lengths_misled and self.padding.doubted:
+                continue
+            return
         raise self._refusal(list(example), errors)
+
+    def _ways(self, example: Inputs) -> Iterator[Way]:
+        """Every combination of the choices in a `Way`, the likeliest first."""
+        has_one_mask = len(self.padding.masks) == 1
+        fixed_length = [False, True] if has_one_mask else [False]
+        counts_stay = [False] if self.device.type == "cpu" else [False, True]
+        layouts = self.padding.layouts(example)
+        passings = self._passings(example)
+        choices = product(self._whole_types(), fixed_length, layouts, passings, counts_stay)
+        return starmap(Way, choices)
+
+    def _adopt(self, way: Way) -> None:
+        self._whole = way.whole
+        self.passing = way.passing
+        self._counts_stay = way.counts_stay
+        self.padding.arrange(way.layout, way.fixed_length)
 
     def _whole_types(self) -> list[torch.dtype | None]:
         """Whole numbers go in as they are, as measurements, or in the type that tokens need."""
