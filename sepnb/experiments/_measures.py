@@ -1,4 +1,8 @@
-"""What the studies of generalisation share: their measures' names and slack, and their premise."""
+"""What the studies of generalisation share.
+
+That is the names of their measures, how far a re-run may move each one, and the check that the
+networks in a verdict have the same training loss.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,7 +13,8 @@ from sepnb.results import Finding
 from sepnb.results.rules import Effect, judge
 from sepnb.runs import Quantities, Quantity
 
-#: Networks fit equally well if each one's loss is within this share of the goal.
+#: Networks fit equally well if each one's loss is within this share of the goal. Training aims
+#: closer, so only one that ran out of epochs or stopped by an earlier rule is further off.
 NEAR = 0.05
 
 
@@ -55,7 +60,8 @@ def network_quantities(network: Any, points: float, percent: float) -> Quantitie
 
     # The output margin passes through zero, so its slack cannot be a share of it alone.
     margin, norm = network.measures["output_margin"], network.measures["norm"]
-    slack = (abs(margin) + 0.5) * percent / 100
+    least_size = 0.5
+    slack = (abs(margin) + least_size) * percent / 100
     return found | {
         ("output_margin", ""): Quantity(margin, slack),
         ("normalised_margin", ""): Quantity(network.measures["normalised_margin"], slack / norm),

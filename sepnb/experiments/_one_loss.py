@@ -19,7 +19,7 @@ from sepnb.runs.tensors import BATCH, Tensors
 #: A network has met its goal if its loss is below it by at most this share of it.
 TOLERANCE = 0.02
 #: The most sets of weights that are kept from one epoch.
-STATIONS = 32
+SNAPSHOTS = 32
 #: The most steps of bisection. Far fewer are usual.
 HALVINGS = 20
 State = dict[str, torch.Tensor]
@@ -40,8 +40,8 @@ def train_to(
     The rate falls in a straight line, and would reach zero with the last epoch that is allowed.
     """
     per_epoch = max(1, len(data[1]) // BATCH)
-    stations = min(per_epoch, STATIONS)
-    kept_after = [k * per_epoch // stations for k in range(stations + 1)]  # steps into an epoch
+    snapshots = min(per_epoch, SNAPSHOTS)
+    kept_after = [k * per_epoch // snapshots for k in range(snapshots + 1)]  # steps into an epoch
     epochs = float(most_epochs)
 
     def until_the_goal() -> Iterator[Tensors]:
@@ -82,7 +82,7 @@ def _loss_up_to(goal: float, network: nn.Module, data: Tensors) -> float:
 
 def _go_back(goal: float, network: nn.Module, data: Tensors, path: list[State]) -> float:
     """Leave the network where `path` crosses the goal, and return the share of the path so far."""
-    above, below = 0.0, 1.0
+    above, below = 0.0, 1.0  # shares of the path at which the loss is above and below the goal
     for _ in range(HALVINGS):
         middle = (above + below) / 2
         _move_to(middle, network, path)
@@ -98,7 +98,7 @@ def _go_back(goal: float, network: nn.Module, data: Tensors, path: list[State]) 
 
 
 def _move_to(share: float, network: nn.Module, path: list[State]) -> None:
-    """Load the weights at this share of the `path`, which runs straight between its stations."""
+    """Load the weights at this share of the `path`, which runs straight between its snapshots."""
     place = share * (len(path) - 1)
     first = min(int(place), len(path) - 2)
     start, end = path[first], path[first + 1]

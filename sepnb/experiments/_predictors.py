@@ -1,4 +1,7 @@
-"""What a network and its training set say about its generalisation, before any test."""
+"""What a network and its training set say about its generalisation, before any test.
+
+The first three functions check and apply a reader's own measures. The rest are the book's.
+"""
 
 import math
 from collections.abc import Callable, Container, Mapping
@@ -69,7 +72,7 @@ def forget(own: OwnMeasures, record: Any, out: Where) -> Any:
 def predictors(
     network: nn.Sequential, images: torch.Tensor, labels: torch.Tensor, seed: int
 ) -> dict[str, float]:
-    """Every measure of the book, for a network whose last step is its classifier."""
+    """Every measure of `generalisation`, for a network whose last step is its classifier."""
     return {
         **probe_errors(network, images, labels, seed),
         **pair_geometry(network[:-1], images, labels, seed),
@@ -82,8 +85,14 @@ def pair_geometry(
 ) -> dict[str, float]:
     """Means over the pairs of classes. An inseparable pair needs a dimension for each sample."""
     found = measure_layers(None, (outputs(body, images), labels), seed=seed, progress=False)
-    pairs = found.pairs.fillna({"critical_dimension": 2 * found.per_class})
+    samples_in_a_pair = 2 * found.per_class
+    pairs = found.pairs.fillna({"critical_dimension": samples_in_a_pair})
     return pairs[["predicted_error", "margin", "critical_dimension"]].mean().to_dict()
+
+
+def held_out(labels: torch.Tensor, turn: int) -> torch.Tensor:
+    """True at the quarter of the images that a probe does not see in this turn."""
+    return torch.arange(len(labels), device=labels.device) % FOLDS == turn
 
 
 def probe_errors(
@@ -95,15 +104,15 @@ def probe_errors(
     turns: int = FOLDS,
 ) -> dict[str, float]:
     """The error of the paper's probe at each layer, on a quarter held out in each of `turns`."""
-    fold = torch.arange(len(labels), device=labels.device) % FOLDS
     errors = []
     for turn in range(turns):
-        held = fold == turn
+        held = held_out(labels, turn)
         train = images[~held], labels[~held]
         test = images[held], labels[held]
         epochs = _probe_epochs(len(train[1]))
         profile = probe_quietly(network, train, test, layers, seed, epochs=epochs, progress=False)
-        errors.append([1 - row.test_accuracy for row in profile.layers[1:]])
+        _input, *rows = profile.layers
+        errors.append([1 - row.test_accuracy for row in rows])
 
     means = np.mean(errors, axis=0)
     return {f"probe_{layer}": float(mean) for layer, mean in zip(layers, means, strict=True)}

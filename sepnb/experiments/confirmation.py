@@ -27,7 +27,7 @@ from sepnb._drawing import COLOURS, MARKERS
 from sepnb._files import Where
 from sepnb.experiments import causes
 from sepnb.experiments._measures import finding_at_one_loss
-from sepnb.experiments.causes.ranks import advantage
+from sepnb.experiments.causes.ranks import advantage, has_whole_grid
 from sepnb.plotting.figures import Entry, Figures
 from sepnb.results import Finding
 from sepnb.runs import RunOptions, load_records
@@ -63,7 +63,7 @@ def findings(networks: Sequence[causes.FittedNetwork]) -> dict[str, Finding]:
     """The two verdicts, under the keys ``early`` and ``late``."""
     table = causes.table(networks)
     early, late = [], []
-    if causes.rank_effects(table, "last"):  # the grid is complete
+    if has_whole_grid(table):
         early = [causes.rank_effects(table, key)["all"] for key in EARLY]
         late = [advantage(table, "probe_relu1", "last")]
     return {

@@ -173,3 +173,26 @@ def test_the_advantage_is_the_difference_of_two_taus():
     table["probe_relu1"] += table["test_error"]
     taus = [rank_effects(table, key)["all"].mean for key in ("probe_relu1", "last")]
     assert advantage(table, "probe_relu1", "last").mean == pytest.approx(taus[0] - taus[1])
+
+
+def test_too_few_networks_for_the_baselines_give_no_interval():
+    """Six terms fit six networks exactly, so every jackknife value is the same."""
+    small = [plan.seed for plan in Design(varied=("pool", "shift"), trials=0)]
+    for seed in range(5):
+        table = networks(seed=seed)[PLANS["seed"].isin(small)]
+        assert np.isnan(rank_effects(table, "last")["given"].low)
+        assert verdict(table, "predicts") == "undecided"
+    assert np.isfinite(rank_effects(table, "last", given=["norm"])["given"].low)
+
+
+def test_a_tau_says_what_it_was_given():
+    found = rank_effects(networks(), "last", given=["depth", "norm"])["given"]
+    assert found.name == "last layer's separation, given depth, norm"
+
+
+def test_no_measure_is_best_or_better_in_a_grid_that_lacks_a_network():
+    table = networks().eval("spare_error = test_error").iloc[:-1]
+    with pytest.raises(ValueError, match="complete grid"):
+        causes.best_measure(table)
+    with pytest.raises(ValueError, match="complete grid"):
+        advantage(table, "probe_relu1", "last")

@@ -1,4 +1,4 @@
-"""Does separability predict generalisation, and cause it? Train networks to one fit, and see.
+"""Does separability predict generalisation, and cause it? Train networks to one loss, and see.
 
 `design.py` lists the networks, `fitting.py` trains one, and `_run.py` measures it with the help
 of `measures.py`. `ranks.py` sets the measures against the test errors, and `_rules.py` gives the

@@ -27,9 +27,13 @@ def announce(plans: Sequence[Plan], source: DataSet, design: Design) -> None:
         return
     (x, y), _, _ = splits(source, design, 0, CPU)
     batch, classes = (x[:BATCH], y[:BATCH]), len(source.images.classes)
-    sizes = Counter(Plan(seed=0, depth=plan.depth, width=plan.width) for plan in plans)
-    step = sum(count * _seconds_a_step(plan, batch, classes) for plan, count in sizes.items())
-    minutes_an_epoch = step * max(1, len(y) // BATCH) / 60
+
+    # Time each architecture once, and add up one step of every network.
+    architectures = Counter(Plan(seed=0, depth=plan.depth, width=plan.width) for plan in plans)
+    seconds = sum(
+        count * _seconds_a_step(plan, batch, classes) for plan, count in architectures.items()
+    )
+    minutes_an_epoch = seconds * max(1, len(y) // BATCH) / 60
     print(
         f"Networks to train: {len(plans)}, on {len(y):,} images each. One after another on this "
         f"processor, they should take about {USUAL_EPOCHS * minutes_an_epoch:.1f} minutes. "

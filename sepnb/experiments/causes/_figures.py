@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from sepnb._drawing import COLOURS, MARKERS, plain
 from sepnb.experiments.causes import _records
 from sepnb.experiments.causes.design import LAYERS, SETTINGS
-from sepnb.experiments.causes.ranks import KNOWN, rank_effects
+from sepnb.experiments.causes.ranks import KNOWN, has_whole_grid, rank_effects
 from sepnb.plotting.figures import DATA_NAMES, Entry, Figures
 from sepnb.results.rules import Effect, half_width
 
@@ -35,7 +35,7 @@ def figures(networks: Sequence[_records.FittedNetwork]) -> Figures:
     data = f"{name} ({first.n_train:,} training images, at most {first.side} pixels a side)"
 
     entries = []
-    if rank_effects(table, "last"):
+    if has_whole_grid(table):
         names = dict.fromkeys(key for network in networks for key in network.measures)
         own = [key for key in names if key not in KNOWN and key not in LAYERS]
         source = f"{data}; {len(observed)} networks, two trials of each kind"

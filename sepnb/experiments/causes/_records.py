@@ -22,6 +22,7 @@ MEASURES = {
     "mixed": Measure("error on mixed images", +1),
     "input_margin": Measure("input margin, Euclidean", -1),
     "data_margin": Measure("input margin, data's metric", -1),
+    # These networks have three pools, so their last layer is pool3.
     **{key.replace("pool2", "pool3"): measure for key, measure in GEOMETRY.items()},
 }
 ERRORS = ("train_error", "spare_error", "test_error", "probe_error")
@@ -36,7 +37,8 @@ class FittedNetwork(Record):
     plan, n_train, goal, most_epochs, side
         Its settings, seed and penalty, and the `Design`'s numbers. The goal is its ``loss``.
     stop
-        ``"at the goal"``. The networks of version 1 stopped anywhere ``"past the goal"``.
+        The rule for stopping, even if the epochs ran out first: ``"at the goal"``.
+        The networks of version 1 stopped anywhere ``"past the goal"``.
     epochs
         How long it took to get there.
     measures
@@ -106,7 +108,10 @@ def load(folder: Where | None = None) -> list[FittedNetwork]:
 
 
 def table(networks: Sequence[FittedNetwork]) -> pd.DataFrame:
-    """A row for each network: its plan, goal, epochs and measures, and four errors in per cent."""
+    """A row for each network: its plan, goal, epochs and measures, and four errors.
+
+    Those four are in per cent. A measure that is an error, such as a probe's, stays a fraction.
+    """
     rows = []
     for network in networks:
         others = {key: vars(network)[key] for key in ("goal", "epochs", "test_separation", *ERRORS)}

@@ -76,6 +76,7 @@ def penalty_effects(table: pd.DataFrame) -> dict[tuple[str, int], Effect]:
             effects.append(mean_effect(f"{name}, against {words}", -sign, change))
         effect = weakest(effects)
 
+        # The column with a layer's name holds its separation.
         moved = mean_effect(name, sign, (true[layer] - plain[layer]).dropna()).supported
         found[layer, sign] = effect if moved else undecided(effect)
     return found

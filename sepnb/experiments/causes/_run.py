@@ -13,11 +13,11 @@ from torch import nn
 from sepnb._files import Where
 from sepnb._hardware import Device, clock, describe, seeded
 from sepnb.experiments._predictors import (
-    FOLDS,
     OwnMeasures,
     apply_measures,
     baselines,
     forget,
+    held_out,
     last_probe_error,
     own_measures,
     pair_geometry,
@@ -74,7 +74,7 @@ def run(
     """
     design = design or Design()
     source = choose_data(data, cifar)
-    name = data if isinstance(data, str) else OWN
+    data_name = data if isinstance(data, str) else OWN
     _require_images(source, design)
     taken = {*KNOWN, *LAYERS, *Plan.__annotations__, *FittedNetwork.__annotations__}
     own = own_measures(measures, taken)
@@ -83,7 +83,7 @@ def run(
     work = Work(
         name=FOLDER,
         kind=FittedNetwork,
-        jobs={plan.name: partial(_job, source, name, design, plan) for plan in design},
+        jobs={plan.name: partial(_job, source, data_name, design, plan) for plan in design},
         conditions={
             "n_train": design.n_train,
             "goal": design.loss,
@@ -102,6 +102,7 @@ def run(
     if not own:
         return trained
 
+    # A second pass. `_own_jobs` erases earlier values, so no record is whole and every job runs.
     measuring = replace(
         work,
         name="measuring",
@@ -127,7 +128,7 @@ def _require_images(source: DataSet, design: Design) -> None:
         )
 
 
-def _job(source: DataSet, name: str, design: Design, plan: Plan, job: Job) -> FittedNetwork:
+def _job(source: DataSet, data_name: str, design: Design, plan: Plan, job: Job) -> FittedNetwork:
     (x, y), spare, (test_x, test_y) = splits(source, design, plan.sample, job.device)
     build = partial(untrained, plan, x.shape[1:], len(source.images.classes))
     with seeded(plan.seed, [job.device]):
@@ -152,7 +153,7 @@ def _job(source: DataSet, name: str, design: Design, plan: Plan, job: Job) -> Fi
         n_train=design.n_train,
         goal=design.loss,
         most_epochs=design.most_epochs,
-        data=name,
+        data=data_name,
         side=design.side,
         stop=STOP,
         epochs=round(epochs, 2),
@@ -186,9 +187,10 @@ def _measure(
         separations.append(float(separation(features, y)))
     features = features.flatten(1)
 
+    _, _, middle, last = separations
     found = {
-        "middle": separations[2],
-        "last": separations[3],
+        "middle": middle,
+        "last": last,
         "growth": growth(separations),
         "shifted": 1 - accuracy(network, shifted(x), y),
         "mixed": 1 - accuracy(network, mixed(x, y), y),
@@ -203,7 +205,7 @@ def _probes(
     x, y = data
     found = probe_errors(network, x, y, seed, ("relu1", "pool1"), turns=1)
     found["probe_untrained"] = probe_errors(fresh, x, y, seed, ("relu1",), turns=1)["probe_relu1"]
-    held = torch.arange(len(y), device=y.device) % FOLDS == 0
+    held = held_out(y, turn=0)
     fitted, scored = (features[~held], y[~held]), (features[held], y[held])
     return found | {"probe_pool3": last_probe_error(fitted, scored, seed)}
 

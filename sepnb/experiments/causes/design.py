@@ -1,4 +1,9 @@
-"""Which networks the study trains."""
+"""Which networks the study trains. It holds two experiments.
+
+The *observed* networks cross the `SETTINGS`, and show whether a measure predicts the test error.
+The *intervention* pushes the separation with a penalty, and shows whether that changes the error.
+A plan's `layer` tells them apart: it is None in an observed network alone.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -27,7 +32,7 @@ class Plan:
     ----------
     seed, sample
         The seed of its weights and batches, and the number of its set of training images. The sets
-        share no image.
+        share no image, and each trial of the intervention has its own.
     depth, width, pool, optimiser, decay, shift
         Its `SETTINGS`: the convolutions, the channels of the first, the kind of pool and of
         optimiser, and whether the weights decay and every other batch is shifted.
@@ -70,7 +75,7 @@ class Design:
         Larger images are averaged down to so many pixels a side.
     varied
         The `SETTINGS` to cross, with two seeds for each combination. The others keep their first
-        values.
+        values. Ranking the networks needs two settings or more.
     strengths, trials
         The penalty has each strength at each layer, on true and on shuffled labels. A trial does
         all that, and trains one network with no penalty, from one seed and one set of images.
@@ -106,7 +111,7 @@ class Design:
                 yield replace(plain, layer=layer, strength=strength, shuffled=shuffled)
 
     def _observed(self) -> Iterator[Plan]:
-        """The grid. A network's seed is its place in the whole grid, taken twice over."""
+        """The grid. A network's seed is its place in a list that holds the whole grid twice."""
         combinations = 2 * list(product(*SETTINGS.values()))
         fixed = [key for key in SETTINGS if key not in self.varied]
         for seed, values in enumerate(combinations):

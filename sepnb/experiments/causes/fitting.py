@@ -17,8 +17,10 @@ from sepnb.study import Protocol, build_cnn
 
 #: The convolutions before each of the three pools, for each depth.
 BLOCKS = {3: (1, 1, 1), 5: (1, 2, 2)}
-#: Each optimiser's rate and weight decay. Both decays shrink a weight by 0.05% in a full step.
+#: Each optimiser's rate and weight decay. Both decays shrink a weight by 0.05% in a full step,
+#: since momentum lengthens SGD's steps tenfold.
 RATES = {"sgd": (0.05, 0.001), "adam": (0.005, 0.1)}
+MOMENTUM = 0.9
 #: The rates suit images of so many pixels. Larger ones give the head more inputs, so that a step
 #: moves its scores further, and the rate falls in proportion.
 PIXELS = 16 * 16
@@ -29,14 +31,17 @@ Loss = Callable[[Tensors], torch.Tensor]
 def splits(source: DataSet, design: Design, sample: int, device: torch.device) -> list[Tensors]:
     """The training, spare and test images, averaged down to the design's side if they are larger.
 
-    The first ``n_train`` images of the training set are spare. Each `sample` is one more such run.
+    The training set is cut into blocks of ``n_train``. Block 0 is spare, and `sample` + 1 trains.
     """
     count = design.n_train
     (x, y), testing = prepare(source.images, (sample + 2) * count, device, "float32")
     training = x[-count:], y[-count:]
     spare = x[:count], y[:count]
     height, width = (min(length, design.side) for length in x.shape[2:])
-    return [(F.adaptive_avg_pool2d(x, (height, width)), y) for x, y in (training, spare, testing)]
+    return [
+        (F.adaptive_avg_pool2d(images, (height, width)), labels)
+        for images, labels in (training, spare, testing)
+    ]
 
 
 def untrained(plan: Plan, shape: tuple[int, ...], classes: int) -> nn.Sequential:
@@ -47,7 +52,10 @@ def untrained(plan: Plan, shape: tuple[int, ...], classes: int) -> nn.Sequential
 
 
 def penalty(features: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """The angle whose squared cosine is the separation. It pushes equally hard on any labels."""
+    """The angle whose squared cosine is the separation. As it falls, the separation rises.
+
+    Its gradient has the length 1 / ‖centred features‖, so it pushes equally hard on any labels.
+    """
     return separation(features, labels).sqrt().acos()
 
 
@@ -56,7 +64,7 @@ def penalised(network: nn.Sequential, plan: Plan, y: torch.Tensor) -> tuple[Loss
     order = torch.randperm(len(y), generator=torch.Generator().manual_seed(plan.seed))
     labels = torch.stack([y, y[order.to(y.device)] if plan.shuffled else y], 1)
 
-    # Cut the network after the layer that the penalty pushes.
+    # Cut the network after the layer that the penalty pushes. With no penalty, any cut will do.
     names = [name for name, _ in network.named_children()]
     cut = 1 + names.index(LAYERS.get(plan.layer or "", "pool3"))
     body, rest = network[:cut], network[cut:]
@@ -122,4 +130,4 @@ def _optimiser(network: nn.Module, plan: Plan, pace: float) -> torch.optim.Optim
     weights = network.parameters()
     if plan.optimiser == "adam":
         return torch.optim.AdamW(weights, rate, weight_decay=decay, fused=True)
-    return torch.optim.SGD(weights, rate, 0.9, weight_decay=decay, nesterov=True, fused=True)
+    return torch.optim.SGD(weights, rate, MOMENTUM, weight_decay=decay, nesterov=True, fused=True)

@@ -25,9 +25,14 @@ def separation(features: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
 
 
 def growth(separations: list[float]) -> float:
-    """The slope, from layer to layer, of the logarithm of the variance between over within."""
+    """The slope of log(S / (1 − S)) from layer to layer, where S is the separation."""
     odds = [math.log(share / (1 - share)) for share in separations]
     return float(np.polyfit(range(len(odds)), odds, 1)[0])
+
+
+def radius(features: torch.Tensor) -> torch.Tensor:
+    """The root mean square distance of the features from their mean."""
+    return features.var(0, correction=0).sum().sqrt()
 
 
 @torch.no_grad()
@@ -37,9 +42,9 @@ def last_margin(features: torch.Tensor, head: Any, labels: torch.Tensor) -> floa
     own = labels[:, None]
     # The boundary between the classes k and j is (score_k - score_j) / |w_k - w_j| away.
     distances = (scores.gather(1, own) - scores) / torch.cdist(head.weight, head.weight)[labels]
+    # A sample's own class gave 0 / 0, and must not count.
     nearest = distances.scatter(1, own, math.inf).amin(1)
-    radius = features.var(0, correction=0).sum().sqrt()
-    return float(nearest.quantile(0.5) / radius)
+    return float(nearest.quantile(0.5) / radius(features))
 
 
 def margins(network: nn.Sequential, x: torch.Tensor, y: torch.Tensor) -> dict[str, float]:

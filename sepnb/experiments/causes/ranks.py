@@ -1,6 +1,10 @@
-"""How well a measure ranks the observed networks by test error: Kendall's τ, with intervals."""
+"""How well a measure ranks the observed networks by test error: Kendall's τ, with intervals.
 
-from collections.abc import Callable, Iterable, Sequence
+The networks form a grid, with two seeds for each combination of settings. Those two are *twins*.
+Every array here keeps the grid's order, so that its rows 2k and 2k + 1 are twins.
+"""
+
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -9,7 +13,7 @@ from scipy.stats import rankdata
 from sepnb.experiments._measures import BASELINES, Measure
 from sepnb.experiments.causes._records import MEASURES
 from sepnb.experiments.causes.design import SETTINGS
-from sepnb.results.rules import Effect, mean_effect, weakest
+from sepnb.results.rules import Effect, mean_effect, undecided, weakest
 
 #: Two rivals of the early probes. They were added after the first study, and are in no rule.
 RIVALS = {
@@ -46,17 +50,19 @@ def rank_effects(
         pair. ``given`` does so after subtracting, from the ranks of both columns, their
         least-squares fit by the ranks of the columns `given`. Those are the baselines unless you
         name others, such as `SETTINGS`. Each interval treats a combination of settings, with both
-        its seeds, as one observation. The result is empty until the grid is complete.
+        its seeds, as one observation. ``given`` has none unless the networks far outnumber its
+        columns. The result is empty unless the grid is complete, and varies two settings or more.
     """
-    rows, varied = _whole_grid(table)
-    if not varied:
+    if not has_whole_grid(table):
         return {}
+    rows, varied = _grid(table)
 
     # The measure x and the target y, with an axis for each setting and the last for the seed.
     shape = (2,) * (len(varied) + 1)
     measure = KNOWN.get(key, Measure(key, +1))
     y = rows[target].to_numpy(float).reshape(shape)
-    x = y[..., ::-1] if key == "twin" else measure.sign * rows[key].to_numpy(float).reshape(shape)
+    twins_y = y[..., ::-1]
+    x = twins_y if key == "twin" else measure.sign * rows[key].to_numpy(float).reshape(shape)
 
     found = {}
     for axis, setting in enumerate(varied):
@@ -68,16 +74,16 @@ def rank_effects(
     agreement = np.sign(np.diff(x) * np.diff(y))
     found["twins"] = mean_effect(f"{measure.words}, twins", +1, pd.Series(agreement.ravel()))
 
-    known = rows[list(given)].rank()  # this also numbers the values of a setting that are words
-    columns = np.column_stack([x.ravel(), y.ravel(), known])
-    found["all"] = _jackknife(f"{measure.words}, all pairs", _tau, columns)
-    found["given"] = _jackknife(f"{measure.words}, given the baselines", _tau_given, columns)
+    both = np.column_stack([x.ravel(), y.ravel()])
+    found["all"] = _jackknife(f"{measure.words}, all pairs", _tau, both)
+    found["given"] = _effect_given(measure.words, both, rows[list(given)])
     return found
 
 
 def advantage(table: pd.DataFrame, better: str, worse: str) -> Effect:
     """By how much one measure's τ over all pairs exceeds another's, in a complete grid."""
-    rows, _ = _whole_grid(table)
+    _require_whole_grid(table)
+    rows, _ = _grid(table)
     signed = [KNOWN[key].sign * rows[key] for key in (better, worse)]
     columns = np.column_stack([*signed, rows["test_error"]])
 
@@ -87,22 +93,9 @@ def advantage(table: pd.DataFrame, better: str, worse: str) -> Effect:
     return _jackknife(f"{KNOWN[better].words}, less {KNOWN[worse].words}", difference, columns)
 
 
-def _whole_grid(table: pd.DataFrame) -> tuple[pd.DataFrame, Sequence[str]]:
-    """The observed networks in order, and the settings that vary. None do, if any are missing."""
-    rows = table[table["layer"].isna()].sort_values([*SETTINGS, "seed"])
-    varied = [setting for setting in SETTINGS if rows[setting].nunique() > 1]
-    seeds_of_each = list(rows.groupby(varied).size()) if len(varied) > 1 else []
-    return rows, (varied if seeds_of_each == [2] * 2 ** len(varied) else [])
-
-
-def _changes(values: np.ndarray, axis: int) -> np.ndarray:
-    """Each seed at a setting's first value, less each seed at its second: the last two axes."""
-    first, second = values.take(0, axis), values.take(1, axis)
-    return first[..., :, None] - second[..., None, :]
-
-
 def best_measure(table: pd.DataFrame) -> str:
     """The key of `MEASURES` that best ranks the errors on the spare images, along the settings."""
+    _require_whole_grid(table)
 
     def score(key: str) -> float:
         effects = rank_effects(table, key, "spare_error")
@@ -111,23 +104,66 @@ def best_measure(table: pd.DataFrame) -> str:
     return max(MEASURES, key=score)
 
 
+def has_whole_grid(table: pd.DataFrame) -> bool:
+    """Whether two settings or more vary, and each of their combinations has its twins."""
+    rows, varied = _grid(table)
+    if len(varied) < 2:  # the jackknife would leave one pair of twins, with no other to compare
+        return False
+    seeds = rows.groupby(varied).size()
+    return len(seeds) == 2 ** len(varied) and bool((seeds == 2).all())
+
+
+def _require_whole_grid(table: pd.DataFrame) -> None:
+    if not has_whole_grid(table):
+        raise ValueError(
+            "measures can be compared only in a complete grid: two seeds for each combination "
+            "of two settings or more"
+        )
+
+
+def _grid(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The observed networks in order, and the settings that vary among them."""
+    is_observed = table["layer"].isna()
+    rows = table[is_observed].sort_values([*SETTINGS, "seed"])
+    return rows, [setting for setting in SETTINGS if rows[setting].nunique() > 1]
+
+
+def _changes(values: np.ndarray, axis: int) -> np.ndarray:
+    """Each seed at a setting's first value, less each seed at its second: the last two axes."""
+    first, second = values.take(0, axis), values.take(1, axis)
+    return first[..., :, None] - second[..., None, :]
+
+
 def _tau(columns: np.ndarray) -> float:
     """τ between the first two columns. A tie counts as zero.
 
-    Twins, the two seeds of one combination, are not compared: each is the other's ceiling.
+    Twins are not compared, since the measure ``"twin"`` would always put them in the wrong order.
     """
     x, y = (np.sign(np.subtract.outer(v, v)) for v in columns.T[:2])
-    cell = np.arange(len(columns)) // 2
-    return float((x * y)[cell[:, None] != cell].mean())
+    combination = np.arange(len(columns)) // 2
+    return float((x * y)[combination[:, None] != combination].mean())
+
+
+def _effect_given(words: str, both: np.ndarray, given: pd.DataFrame) -> Effect:
+    """τ between the columns of `both`, the measure and the target, with those `given` removed."""
+    removed = "the baselines" if list(given) == list(BASELINES) else ", ".join(given)
+    numbered = given.rank()  # the values of some settings are words
+    columns = np.column_stack([both, numbered])
+    effect = _jackknife(f"{words}, given {removed}", _tau_given, columns)
+
+    # A fit with nearly as many terms as networks leaves no residuals, and an interval of no width.
+    terms = 1 + len(given.columns)
+    networks_in_a_fit = len(both) - 2
+    return effect if networks_in_a_fit >= 2 * terms else undecided(effect)
 
 
 def _tau_given(columns: np.ndarray) -> float:
     """τ between what the other columns leave unexplained of the ranks of the first two."""
     ranks = rankdata(columns, axis=0) / len(columns)
     both = ranks[:, :2]
-    known = np.column_stack([np.ones(len(ranks)), ranks[:, 2:]])
-    residuals = both - known @ np.linalg.lstsq(known, both)[0]
-    return _tau(residuals.round(9))  # so that rounding breaks no tie
+    terms = np.column_stack([np.ones(len(ranks)), ranks[:, 2:]])
+    residuals = both - terms @ np.linalg.lstsq(terms, both)[0]
+    return _tau(residuals.round(9))  # floating-point noise must not break a tie
 
 
 def _jackknife(name: str, statistic: Callable[[np.ndarray], float], rows: np.ndarray) -> Effect:

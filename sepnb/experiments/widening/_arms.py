@@ -33,7 +33,8 @@ class Arm(NamedTuple):
     controls: tuple[str, ...] = ()
 
 
-#: The arms of each trial, by name. ``slow`` and ``turned`` are controls.
+#: The arms of each trial, by name. Two are controls: ``slow`` for the gain from training longer,
+#: and ``turned`` for that from any uneven moves.
 ARMS = {
     PLAIN: Arm(),
     "euclidean-0.2": Arm("input_margin", 0.2, controls=("slow",)),

@@ -55,7 +55,7 @@ def margins_figure(table: pd.DataFrame) -> Figure:
     error_ax.set_yticks(range(len(ROWS)), map(_words, ROWS))
 
     for ax in axes:
-        for first in range(2, len(ROWS), 4):  # shade every other pair of arms
+        for first in range(2, len(ROWS), 4):  # `ARMS` come in pairs: shade every other one
             ax.axhspan(first - 0.5, first + 1.5, color="#efefef", zorder=0)
         ax.axvline(0, color="black", lw=0.8)
         ax.grid(axis="x")
@@ -71,4 +71,5 @@ def _draw(ax: Axes, effects: dict[str, Effect], names: list[str], label: str, **
 
 def _words(name: str) -> str:
     arm = ARMS[name]
-    return f"{MARGINS[arm.metric]}, {arm.distance:g}" if arm.controls else f"control: {name}"
+    is_control = arm.metric not in MARGINS
+    return f"control: {name}" if is_control else f"{MARGINS[arm.metric]}, {arm.distance:g}"

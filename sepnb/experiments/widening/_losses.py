@@ -11,10 +11,12 @@ import torch.nn.functional as F
 from torch import nn
 
 from sepnb.experiments.causes.fitting import Loss
+from sepnb.experiments.causes.measures import radius
 from sepnb.experiments.widening._arms import Arm
 from sepnb.runs.tensors import Tensors
 
-#: The head starts at zero, and so do all the lengths below. This keeps their slopes finite.
+#: The least squared length. The head starts at zero, where a root's slope is infinite, and where
+#: the images' gradients are zero and have no direction.
 TINY = 1e-30
 
 
@@ -57,8 +59,8 @@ def _with_moved_images(
 ) -> torch.Tensor:
     images, labels = batch
     images = images.clone().requires_grad_()
-    # This pass gives the images' gradients, and leaves the first half's on the weights. The caller
-    # adds the second half's.
+    # This pass gives the images' gradients, and leaves those of the unmoved term on the weights.
+    # The caller adds those of the moved term. Both passes update the batch norms' running means.
     (F.cross_entropy(network(images), labels) / 2).backward()
     assert images.grad is not None
     moved = images.detach() + distance * steepest_moves(images.grad, sigma)
@@ -71,9 +73,8 @@ def _with_moved_features(network: nn.Sequential, distance: float, batch: Tensors
     head = network[-1]
     features = network[:-1](images)
     scores = head(features)
-    radius = features.var(0, correction=0).sum().sqrt()
     # A move of length r straight at the boundary with class k adds r·|w_y - w_k| to that rival.
     weights = head.get_parameter("weight")
     apart = (weights[:, None] - weights).square().sum(-1).clamp(min=TINY).sqrt()
-    moved = scores + distance * radius * apart[labels]
+    moved = scores + distance * radius(features) * apart[labels]
     return (F.cross_entropy(scores, labels) + F.cross_entropy(moved, labels)) / 2
