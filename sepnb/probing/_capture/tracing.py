@@ -59,21 +59,25 @@ class Tracer(TorchFunctionMode):
     def attached(self, model: nn.Module) -> Iterator[None]:
         with ExitStack() as stack:
             for name, module in model.named_modules():
-                if not isinstance(module, torch.jit.ScriptModule):
-                    name = name or (type(module).__name__ if _is_atomic(module) else "")
-                    before, after = partial(self._enter, name), partial(self._leave, name)
-                    stack.enter_context(module.register_forward_pre_hook(before))
-                    stack.enter_context(module.register_forward_hook(after))
+                if isinstance(module, torch.jit.ScriptModule):
+                    continue
+                atomic = _is_atomic(module)
+                if atomic and not name:
+                    name = type(module).__name__
+                before = partial(self._enter, name, atomic)
+                after = partial(self._leave, name, atomic)
+                stack.enter_context(module.register_forward_pre_hook(before))
+                stack.enter_context(module.register_forward_hook(after))
             with self:
                 yield
 
-    def _enter(self, name: str, module: nn.Module, args: Any) -> None:
+    def _enter(self, name: str, atomic: bool, module: nn.Module, args: Any) -> None:
         self._open.append((name, self._steps))
-        self._muted += _is_atomic(module)
+        self._muted += atomic
 
-    def _leave(self, name: str, module: nn.Module, args: Any, output: Any) -> None:
+    def _leave(self, name: str, atomic: bool, module: nn.Module, args: Any, output: Any) -> None:
         _, before = self._open.pop()
-        self._muted -= _is_atomic(module)
+        self._muted -= atomic
         # The model itself has no name, and is reported only if nothing inside it was.
         if not self._muted and (name or self._steps == before):
             op = type(module).__name__
@@ -82,9 +86,11 @@ class Tracer(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         output = func(*args, **kwargs)
-        if isinstance(output, torch.Tensor) and output.is_quantized:
+        if not isinstance(output, torch.Tensor):
+            return output
+        if output.is_quantized:
             raise ValueError("the model's activations are quantised; probe the model of floats")
-        if self._muted or not self._open or not isinstance(output, torch.Tensor):
+        if self._muted or not self._open:
             return output
         name = getattr(func, "__name__", "function")
         source = args[0] if args else None

@@ -1,6 +1,7 @@
 """Minimise the loss of several logistic regressions with a ridge, on one matrix of features."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable
 from functools import reduce
 
 import numpy as np
@@ -9,6 +10,8 @@ import torch.nn.functional as F
 
 #: Work on the scores is done for this many at a time, so that many classes need few copies.
 BLOCK = 2**20
+#: A product takes so many rows or columns of the features at once, which stay in the cache.
+CACHED_ROWS, CACHED_COLUMNS = 256, 1024
 MAX_STEPS = 1000
 #: The preconditioner knows this many principal axes, and is renewed after this many steps.
 AXES, RENEWAL = 128, 10
@@ -103,8 +106,7 @@ class Regression:
     def _scores(self, point: torch.Tensor) -> torch.Tensor:
         weight = point[..., :-1].contiguous()
         scores = point.new_empty(*point.shape[:2], len(self.z))
-        # Blocks of rows stay in a processor's cache.
-        for part, rows in zip(scores.split(256, 2), self.z.split(256), strict=True):
+        for part, rows in zip(scores.split(CACHED_ROWS, 2), self.z.split(CACHED_ROWS), strict=True):
             part.copy_(weight @ rows.T)
         return scores.add_(point[..., -1:])
 
@@ -115,7 +117,9 @@ class Regression:
         for scores, targets, shares in _blocks(self.scores, self.targets, self.shares):
             errors = shares * (scores.softmax(1) - targets)
             rows = self.z[done : done + errors.shape[2]]
-            self._gradient += torch.cat([errors @ rows, errors.sum(2, keepdim=True)], 2)
+            of_weight = [errors @ columns for columns in rows.split(CACHED_COLUMNS, 1)]
+            of_bias = errors.sum(2, keepdim=True)
+            self._gradient += torch.cat([*of_weight, of_bias], 2)
             done += len(rows)
 
     def _preconditioner(self, strength: float) -> tuple[torch.Tensor, float]:
@@ -143,10 +147,12 @@ def _sum(terms: Iterable[torch.Tensor]) -> torch.Tensor:
     return reduce(torch.add, terms)
 
 
-def _blocks(*tensors: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
+def _blocks(*tensors: torch.Tensor) -> Iterable[tuple[torch.Tensor, ...]]:
     """Views of the same samples, the last axis, in each tensor: about `BLOCK` scores at a time."""
-    shape = torch.broadcast_shapes(*(x.shape for x in tensors))
-    samples = max(1, BLOCK // shape[:-1].numel())
+    shape = np.broadcast_shapes(*(x.shape for x in tensors))  # torch's own would import SymPy
+    samples = max(1, BLOCK // math.prod(shape[:-1]))
+    if samples >= shape[-1]:
+        return [tensors]
     return zip(*(x.split(samples, -1) for x in tensors), strict=True)
 
 
