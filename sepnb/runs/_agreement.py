@@ -12,13 +12,15 @@ unless its slack is wider. A second test takes the mean of each measure over its
 the layers. That mean varies less than its terms do, so it shows a small error that they all share.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import stdtrit
 
 from sepnb.runs._quantities import Quantities
 from sepnb.runs._records import Record
@@ -86,7 +88,7 @@ class Reference:
             return _Expectation(own.mean, own.slack, reach=0.0)
 
         # Bonferroni's rule shares out the false alarms among the tests, and between two sides.
-        t = stats.t.isf(FALSE_ALARMS / (2 * tests), freedom)
+        t = -stdtrit(freedom, FALSE_ALARMS / (2 * tests))  # Student's upper quantile
         return _Expectation(own.mean, own.slack, t * deviation * np.sqrt(1 + 1 / own.number))
 
 
@@ -110,10 +112,13 @@ class _Seeds(NamedTuple):
         whole = [seed for seed in seeds if all(key in seed for key in keys)]
         if not whole:
             return cls(0, np.nan, np.nan, np.nan)
-        values = np.mean([[seed[key].value for key in keys] for seed in whole], axis=1)
-        slack = np.mean([seed[key].slack for seed in whole for key in keys])
-        deviation = values.std(ddof=1) if len(whole) > 1 else 0.0
-        return cls(len(whole), float(values.mean()), float(deviation), float(slack))
+        # Plain Python, since NumPy is slow on many thousands of short lists.
+        values = [fmean([seed[key].value for key in keys]) for seed in whole]
+        slack = fmean([seed[key].slack for seed in whole for key in keys])
+        mean = fmean(values)
+        squares = sum((value - mean) ** 2 for value in values)
+        deviation = math.sqrt(squares / max(1, len(values) - 1))
+        return cls(len(values), mean, deviation, slack)
 
 
 def _pooled(families: list[_Seeds]) -> tuple[float, int]:
