@@ -63,9 +63,9 @@ def per_step(device: torch.device, dtype: torch.dtype, side: int = 32) -> dict[s
 
     def probing(cache_bytes: int) -> Callable[[int], object]:
         model = fold_batch_norm(network()).to(device, dtype, memory_format=torch.channels_last)
-        data = images[:128], labels[:128]
+        data = images[:32], labels[:32]
         options = {"batch_size": 2, "cache_bytes": cache_bytes, "progress": False}
-        return lambda steps: probe_layers(model, data, data, PROBED, epochs=steps / 64, **options)
+        return lambda steps: probe_layers(model, data, data, PROBED, epochs=steps / 16, **options)
 
     runs = {
         "Training": (training, 2, 4),

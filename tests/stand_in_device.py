@@ -16,7 +16,6 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from sepnb import _hardware
 
@@ -24,7 +23,13 @@ DEVICE = torch.device("mps", 0)
 
 
 def tensors(*values):
-    return [each for each in tree_leaves(values) if isinstance(each, torch.Tensor)]
+    found = []
+    for each in values:
+        if isinstance(each, torch.Tensor):
+            found.append(each)
+        elif isinstance(each, list | tuple):
+            found += tensors(*each)
+    return found
 
 
 def is_there(tensor):
@@ -68,7 +73,7 @@ class Device(TorchFunctionMode):
             return self.moved(name, *args, **kwargs)
         if name in ("__set__", "_parse_to", "device", "copy_", "_has_compatible_shallow_copy_type"):
             return function(*args, **kwargs)
-        given = tensors(args, kwargs)
+        given = tensors(*args, *kwargs.values())
         there = any(map(is_there, given))
         if there and name in ("numpy", "__array__"):
             raise TypeError("a tensor on the device cannot become an array")

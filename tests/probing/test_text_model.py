@@ -30,6 +30,11 @@ def minilm():
         return load_model("minilm"), load_tokenizer("minilm")
 
 
+@pytest.fixture(scope="module")
+def docstrings():
+    return library_docstrings()
+
+
 def unpadded_states(model, tokenizer, texts):
     """Each text alone: (blocks, tokens, channels)."""
     inputs = (tokenizer(t, truncation=True, max_length=24, return_tensors="pt") for t in texts)
@@ -44,9 +49,9 @@ def tokenize(tokenizer, texts, width, side="right"):
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
-def test_the_readouts_are_the_hidden_states_of_each_text_alone(minilm, side):
+def test_the_readouts_are_the_hidden_states_of_each_text_alone(minilm, docstrings, side):
     model, tokenizer = minilm
-    texts = library_docstrings()[0][:5]
+    texts = docstrings[0][:5]
     states, inputs = unpadded_states(*minilm, texts), dict(tokenize(tokenizer, texts, 32, side))
     by_hand = {"mean": lambda h: h.mean(1), "first": lambda h: h[:, 0], "last": lambda h: h[:, -1]}
     for readout, read in by_hand.items():
@@ -58,10 +63,10 @@ def test_the_readouts_are_the_hidden_states_of_each_text_alone(minilm, side):
         torch.testing.assert_close(torch.stack([*found.values()][1:]), expected, atol=1e-4, rtol=0)
 
 
-def test_the_profile_is_the_usual_recipes_whatever_the_padding(minilm, monkeypatch):
+def test_the_profile_is_the_usual_recipes_whatever_the_padding(minilm, docstrings, monkeypatch):
     model, tokenizer = minilm
     monkeypatch.setattr(model.encoder, "layer", model.encoder.layer[:2])  # for speed
-    texts, y = library_docstrings()
+    texts, y = docstrings
     splits = (texts[:200], y[:200]), (texts[200:400], y[200:400])
     narrow, wide = (
         probe_layers(
