@@ -36,8 +36,8 @@ def announce(plans: Sequence[Plan], source: DataSet, design: Design) -> None:
     minutes_an_epoch = seconds * max(1, len(y) // BATCH) / 60
     print(
         f"Networks to train: {len(plans)}, on {len(y):,} images each. One after another on this "
-        f"processor, they should take about {USUAL_EPOCHS * minutes_an_epoch:.1f} minutes. "
-        "A run that is stopped resumes.",
+        f"processor, they should take about {USUAL_EPOCHS * minutes_an_epoch:.1f} minutes, if each "
+        f"needs {USUAL_EPOCHS} epochs to reach the goal. A run that is stopped resumes.",
         file=sys.stderr,
     )
 
