@@ -5,11 +5,11 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sepnb import probe_layers
+from sepnb import fit_probe, probe_layers
 
 pytestmark = pytest.mark.filterwarnings("ignore:one class has")
 
@@ -59,6 +59,18 @@ def test_a_few_huge_activations():
     X = rng.normal(size=(3000, 20)) + 0.8 * y[:, None]  # the best accuracy is Φ(1.79) = 0.963
     X[rng.choice(3000, 9), rng.choice(20, 9)] *= 1e4
     assert row(X, y).test_accuracy > 0.94
+
+
+def test_a_fit_in_small_uneven_blocks_is_scikit_learns(monkeypatch):
+    sizes = {"BLOCK": 100, "CACHED_ROWS": 17, "CACHED_COLUMNS": 3}
+    for name, size in sizes.items():
+        monkeypatch.setattr(f"sepnb.probing._solvers.regression.{name}", size)
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=200)
+    X = StandardScaler().fit_transform(rng.normal(size=(200, 7)) + np.eye(3, 7)[y])
+    probe = fit_probe(None, (X, y), "input", strength=0.01)
+    expected = LogisticRegression(C=1 / (0.01 * len(y)), tol=1e-10).fit(X, y)
+    np.testing.assert_allclose(probe.coef_, expected.coef_, atol=2e-3)
 
 
 def test_the_columns_of_a_frame_are_matched_by_name():

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-#: Work on the scores is done for this many at a time, so that many classes need few copies.
-BLOCK = 2**20
+#: Work on the scores is done for this many at a time, so that its copies are small and stay cached.
+BLOCK = 2**18
 #: A product takes so many rows or columns of the features at once, which stay in the cache.
 CACHED_ROWS, CACHED_COLUMNS = 256, 1024
 MAX_STEPS = 1000
