@@ -63,14 +63,15 @@ def per_step(device: torch.device, dtype: torch.dtype, side: int = 32) -> dict[s
 
     def probing(cache_bytes: int) -> Callable[[int], object]:
         model = fold_batch_norm(network()).to(device, dtype, memory_format=torch.channels_last)
-        data = images[:32], labels[:32]
+        data = images[:16], labels[:16]
         options = {"batch_size": 2, "cache_bytes": cache_bytes, "progress": False}
-        return lambda steps: probe_layers(model, data, data, PROBED, epochs=steps / 16, **options)
+        return lambda steps: probe_layers(model, data, data, PROBED, epochs=steps / 8, **options)
 
+    # The shorter and the longer run of a probe end in the same epoch, whose start is no step.
     runs = {
         "Training": (training, 2, 4),
-        "Probing, from the network": (probing(0), 44, 48),
-        "Probing, from the file of features": (probing(2**31), 44, 48),
+        "Probing, from the network": (probing(0), 45, 48),
+        "Probing, from the file of features": (probing(2**31), 45, 48),
     }
     return {
         name: (count(run, more, device) - count(run, fewer, device)) / (more - fewer)

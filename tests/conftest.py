@@ -1,4 +1,11 @@
+import gc
+
 import pytest
+
+
+def pytest_collection_finish():
+    """The imported libraries hold millions of objects, which no later collection need look at."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 
 from sepnb import measure_layers, probe_layers
 from sepnb.experiments import certified
+from sepnb.nn import attack
 
 HERE = Path(__file__).parent
 TINY = runpy.run_path(str(HERE / "experiments/tiny.py"))
@@ -46,7 +47,12 @@ def test_an_experiment_runs_there(name, tmp_path):
         assert (vars(record).get("environment") or record.settings)["device"] == "mps"
 
 
-def test_every_kind_of_certified_network_runs_there(tmp_path):
+def test_every_kind_of_certified_network_runs_there(tmp_path, monkeypatch):
+    def briefly(network, x, radius, steps):
+        """Later steps of an attack use the same operators."""
+        return attack(network, x, radius, steps=2)
+
+    monkeypatch.setattr("sepnb.experiments.certified.measures.attack", briefly)
     small = certified.Design(epochs=3, layers=((12, 2), (24, 1)), batch=64)
     networks = {
         "preserving": small,

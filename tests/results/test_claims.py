@@ -14,15 +14,16 @@ DISAGREES = {
 CLAIMS = [f"{op}-{split}" for op in ("rise", "conv", "relu", "pool") for split in ("train", "test")]
 
 
-@pytest.mark.parametrize("claim", [*CLAIMS, "uneven", "swing"])
-def test_each_layer_rule_can_give_each_verdict(make_trials, claim):
+def test_each_layer_rule_can_give_each_verdict(make_trials):
     cases = {
         "replicated": make_trials(**AGREES) + make_trials(**AGREES, depth=6),
         "partly": make_trials(**AGREES) + make_trials(**DISAGREES, depth=6),
         "not replicated": make_trials(**DISAGREES),
         "undecided": make_trials(**AGREES) + make_trials(**AGREES, depth=6, count=1),
     }
-    assert [judge(layer_effects(trials)[claim]) for trials in cases.values()] == list(cases)
+    for verdict, trials in cases.items():
+        found = {claim: judge(effects) for claim, effects in layer_effects(trials).items()}
+        assert found == dict.fromkeys([*CLAIMS, "uneven", "swing"], verdict)
 
 
 def test_early_and_late_layers_are_judged_apart(make_trials):

@@ -56,9 +56,10 @@ def test_with_no_test_set_the_intervals_are_scipys():
 
 def marked(marks, labels):
     """A profile with a row of `marks` for each layer. The first layer is the best."""
+    blank = profile([0])
     rows = tuple(
         replace(
-            profile([0]).layers[0],
+            blank.layers[0],
             layer=str(i),
             test_accuracy=row.mean(),
             test_balanced=(row[labels == 0].mean() + row[labels == 1].mean()) / 2,
@@ -67,7 +68,7 @@ def marked(marks, labels):
         )
         for i, row in enumerate(marks)
     )
-    return replace(profile([0]), layers=rows, n_test=len(labels), test_labels=labels)
+    return replace(blank, layers=rows, n_test=len(labels), test_labels=labels)
 
 
 def simulated(rng, worlds, seeds, count, gap, spread, shared):
