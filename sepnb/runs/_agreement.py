@@ -12,10 +12,8 @@ unless its slack is wider. A second test takes the mean of each measure over its
 the layers. That mean varies less than its terms do, so it shows a small error that they all share.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -112,13 +110,10 @@ class _Seeds(NamedTuple):
         whole = [seed for seed in seeds if all(key in seed for key in keys)]
         if not whole:
             return cls(0, np.nan, np.nan, np.nan)
-        # Plain Python, since NumPy is slow on many thousands of short lists.
-        values = [fmean([seed[key].value for key in keys]) for seed in whole]
-        slack = fmean([seed[key].slack for seed in whole for key in keys])
-        mean = fmean(values)
-        squares = sum((value - mean) ** 2 for value in values)
-        deviation = math.sqrt(squares / max(1, len(values) - 1))
-        return cls(len(values), mean, deviation, slack)
+        values = np.mean([[seed[key].value for key in keys] for seed in whole], axis=1)
+        slack = np.mean([seed[key].slack for seed in whole for key in keys])
+        deviation = values.std(ddof=1) if len(whole) > 1 else 0.0
+        return cls(len(whole), float(values.mean()), float(deviation), float(slack))
 
 
 def _pooled(families: list[_Seeds]) -> tuple[float, int]:

@@ -185,7 +185,7 @@ def test_a_re_run_is_compared_file_by_file():
     table = compare_measurements()[["files", "re-run", "agree", "largest gap"]].fillna(-1)
     assert table.loc["paper"].tolist() == pytest.approx([45, 3, 2, 12.5], abs=0.9)
     assert table.loc["pixel-pairs"].tolist() == [45, 6, 5, -1]
-    assert table.loc["pretrained"].tolist() == pytest.approx([12, 4, 4, 0])
+    assert table.loc["pretrained"].tolist() == [12, 4, 4, 0]
     assert table.loc["controls/sgd"].tolist() == [15, 0, 0, -1]
     assert table.loc["generalisation"].tolist() == pytest.approx([60, 5, 4, 5])
     findings = all_findings(rerun=True)
