@@ -4,7 +4,7 @@ import pytest
 
 
 def pytest_collection_finish():
-    """The imported libraries hold millions of objects, which no later collection need look at."""
+    """Spare later garbage collections the many objects of the imported libraries."""
     gc.freeze()
 
 

@@ -151,7 +151,7 @@ def _blocks(*tensors: torch.Tensor) -> Iterable[tuple[torch.Tensor, ...]]:
     """Views of the same samples, the last axis, in each tensor: about `BLOCK` scores at a time."""
     shape = np.broadcast_shapes(*(x.shape for x in tensors))  # torch's own would import SymPy
     samples = max(1, BLOCK // math.prod(shape[:-1]))
-    if samples >= shape[-1]:
+    if samples >= shape[-1]:  # small fits would spend a twentieth of their time on splitting
         return [tensors]
     return zip(*(x.split(samples, -1) for x in tensors), strict=True)
 
